@@ -1,0 +1,1 @@
+"""Measurements against a peer in the same run. See docs/benchmarks.md."""

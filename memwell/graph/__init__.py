@@ -1,0 +1,1 @@
+"""The ways into a LangGraph agent. All of them run one pipeline."""

@@ -1,0 +1,1 @@
+"""The logic of the four nodes: admit, retrieve, summarize and prune."""

@@ -1,0 +1,1 @@
+"""Work that spans several stores: deletion, maintenance, export and backup."""
