@@ -1,0 +1,143 @@
+"""The token budget of one model call, and the report of how a call spent it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from memwell.errors import ConfigError
+from memwell.policy.tokens import Counter
+from memwell.records import Tabular
+
+_DEFAULT_WINDOW = 32_000
+_DEFAULT_SHARES = {
+    "system": 4_000,
+    "instructions": 2_000,
+    "request": 2_000,
+    "recent": 5_000,
+    "memories": 4_000,
+    "summary": 3_000,
+    "tool_outputs": 5_000,
+    "reply": 7_000,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Shares:
+    """A budget in tokens, for one model. `limit` is the most that a request may hold."""
+
+    window: int
+    system: int
+    instructions: int
+    request: int
+    recent: int
+    memories: int
+    summary: int
+    tool_outputs: int
+    reply: int
+
+    @property
+    def limit(self) -> int:
+        return self.window - self.reply
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """How many tokens a model call may use, and how they are shared.
+
+    The window is the smaller of `window` and the model's own. A share that is left as None scales
+    with it. Unused shares are lent to other parts, except that recalled memories and the summary
+    never pass theirs and the reply's is never spent.
+
+    `counter` counts the tokens of a text, for a model that does not use o200k_base.
+
+        Budget(window=128_000, memories=2_000, reply=16_000)
+    """
+
+    window: int = _DEFAULT_WINDOW
+    memories: int | None = field(default=None, kw_only=True)
+    summary: int | None = field(default=None, kw_only=True)
+    reply: int | None = field(default=None, kw_only=True)
+    counter: Counter | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        for name, tokens in {"window": self.window, **self._chosen()}.items():
+            least = 1 if name == "window" else 0
+            if isinstance(tokens, bool) or not isinstance(tokens, int) or tokens < least:
+                raise ConfigError(
+                    f"Budget({name}={tokens!r}): give a whole number of tokens, {least} or more."
+                )
+        if (chosen := sum(self._chosen().values())) >= self.window:
+            raise ConfigError(
+                f"The shares given to Budget add up to {chosen:,} tokens, which leaves nothing of "
+                f"the window of {self.window:,}. Lower them or raise `window`."
+            )
+        if self.counter is not None and not callable(self.counter):
+            raise ConfigError("Budget(counter=…) takes a function from a text to its token count.")
+
+    def shares(self, model_window: int | None = None) -> Shares:
+        """Each part's tokens, for a model that reads at most `model_window`."""
+        window = min(self.window, model_window or self.window)
+        chosen = {name: n * window // self.window for name, n in self._chosen().items()}
+        weights = {name: n for name, n in _DEFAULT_SHARES.items() if name not in chosen}
+        if "reply" in weights:  # choosing another share must not eat into the reserve
+            chosen["reply"] = min(
+                weights.pop("reply") * window // _DEFAULT_WINDOW, window - sum(chosen.values())
+            )
+        left, whole = window - sum(chosen.values()), sum(weights.values())
+        scaled = {name: n * left // whole for name, n in weights.items()}
+        for name in scaled.keys() & {"memories", "summary"}:  # a cap does not grow unasked
+            scaled[name] = min(scaled[name], weights[name] * window // _DEFAULT_WINDOW)
+        return Shares(window=window, **chosen, **scaled)
+
+    def _chosen(self) -> dict[str, int]:
+        given = {"memories": self.memories, "summary": self.summary, "reply": self.reply}
+        return {name: tokens for name, tokens in given.items() if tokens is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Treatment:
+    """What the view did with the messages `first` to `last` of the transcript, and why."""
+
+    action: Literal["kept", "shortened", "summarized", "dropped", "closed"]
+    first: int
+    last: int
+    tokens: int
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+class BudgetReport(Tabular):
+    """How one model call spent its budget. It holds sizes and positions, never content.
+
+    `parts` gives the tokens of each part and `treatments` the fate of each message. `limit` is
+    what the request was allowed: the window, less the reply's reserve and any margin for the
+    model's tokenizer.
+    """
+
+    window: int
+    limit: int
+    parts: Mapping[str, int] = field(hash=False)
+    treatments: tuple[Treatment, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def tokens(self) -> int:
+        """The size of the whole request."""
+        return sum(self.parts.values())
+
+    def __repr__(self) -> str:
+        return f"BudgetReport({self.tokens:,} of {self.limit:,} tokens)"
+
+    def __str__(self) -> str:
+        lines = [f"{row['tokens']:>7,}  {row['part']}  {row['why']}" for row in self._rows()]
+        return "\n".join([*map(str.rstrip, lines), *self.notes])
+
+    def _rows(self) -> list[dict[str, object]]:
+        rows = [(name, tokens, "") for name, tokens in self.parts.items() if tokens]
+        rows.append(("total", self.tokens, f"of {self.limit:,}; the window is {self.window:,}"))
+        for each in self.treatments:
+            span = f"{each.first}" if each.first == each.last else f"{each.first}-{each.last}"
+            rows.append((f"{each.action} #{span}", each.tokens, each.reason))
+        return [{"part": part, "tokens": tokens, "why": why} for part, tokens, why in rows]
