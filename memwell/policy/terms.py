@@ -64,7 +64,7 @@ _IRREGULAR = {
         sleep slept, speak spoke spoken, spend spent, stand stood, steal stole stolen, swim swam,
         take took taken, teach taught, tell told, think thought, throw threw thrown, tooth teeth,
         understand understood, wake woke, wear wore worn, wife wives, win won, woman women,
-        write wrote written""".split(","),
+        write wrote written""".split(","),  # noqa: SIM905
     )
     for form in forms
 }

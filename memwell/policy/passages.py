@@ -1,0 +1,89 @@
+"""Passages: what was said, cut into pieces small enough to rank and to quote."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from memwell.records import Said
+
+SIZE = 400  # a passage is about this many characters: a paragraph, or 90 tokens of English
+_MOST = 500  # passages a message; the rest of a pasted book stays in its thread only
+
+# The space after a sentence or a line. "1. " opens a list item, so it is no such place.
+_BREAK = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=[。！？])|\n\s*")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Passage:
+    """One piece of one message. `piece` counts from 0 within the message."""
+
+    id: str
+    thread_id: str
+    message_id: str
+    piece: int
+    role: str
+    text: str
+    at: datetime
+    name: str | None = None
+    project: str | None = None
+
+    @property
+    def speaker(self) -> str:
+        return self.name or self.role
+
+
+def passages_of(said: Said) -> list[Passage]:
+    """The passages of a message. Tool results and system text have none."""
+    if said.role not in ("user", "assistant"):
+        return []
+    return [
+        Passage(
+            id=_passage_id(said, piece),
+            thread_id=said.thread_id,
+            message_id=said.message_id,
+            piece=piece,
+            role=said.role,
+            text=text,
+            at=said.at,
+            name=said.name,
+            project=said.project,
+        )
+        for piece, text in enumerate(split(said.text[: SIZE * _MOST]))
+    ]
+
+
+def _passage_id(said: Said, piece: int) -> str:
+    place = json.dumps([said.thread_id, said.message_id, piece])
+    return str(UUID(bytes=hashlib.sha256(place.encode()).digest()[:16]))
+
+
+def split(text: str, size: int = SIZE) -> list[str]:
+    """Cut `text` between sentences into pieces of about `size`, losing only white space."""
+    pieces, start = [], 0
+    for end in _breaks(text, size):
+        # A short tail says little alone, so it stays with the piece before it.
+        if end - start >= size * 0.8 and len(text) - end >= size * 0.6:
+            pieces.append(text[start:end])
+            start = end
+    return [piece for piece in map(str.strip, [*pieces, text[start:]]) if piece]
+
+
+def _breaks(text: str, size: int) -> Iterator[int]:
+    """Where `text` may be cut: after each sentence, and between the words of an endless one."""
+    last = 0
+    for end in [*(found.end() for found in _BREAK.finditer(text)), len(text)]:
+        while end - last > size * 1.5:
+            last = text.rfind(" ", last + size // 2, last + size) + 1 or last + size
+            yield last
+        yield (last := end)
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences and lines of `text`."""
+    return [sentence for sentence in _BREAK.split(text) if sentence.strip()]
