@@ -1,0 +1,324 @@
+"""Transactions that are scoped to an owner and retried.
+
+All database code is synchronous and written once. Async callers run it on an executor sized to the
+pool, which works across event loops and in notebooks. Nothing is opened before first use, and a
+forked child opens its own connections. Only transaction-local settings are used, so a transaction
+pooler may stand in between.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import logging
+import os
+import random
+import re
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
+from uuid import UUID, uuid4
+
+import psycopg
+from psycopg import sql
+from psycopg_pool import PoolClosed, PoolTimeout, TooManyRequests
+
+from memwell.db import schema as tables
+from memwell.db.keys import Key, Keyring, keys_from_environment
+from memwell.db.metrics import Metrics
+from memwell.db.pool import Connection, Endpoint, Pool, Target
+from memwell.db.queries import queries
+from memwell.errors import ConfigError, StorageError
+from memwell.policy.secrets import Scanner
+from memwell.policy.settings import Policy
+
+__all__ = ["EVERYONE", "Connection", "Database", "Target"]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Params = Sequence[Any] | Mapping[str, Any] | None
+
+EVERYONE = UUID(int=2**128 - 1)
+"""The scope of trusted code, which sees every owner's rows."""
+
+_SQL = queries(__file__)
+_log = logging.getLogger("memwell")
+# Lost connections, deadlocks, a server that is stopping or full, and a primary that became standby.
+_TRANSIENT = ("08", "40", "57P", "53300", "25006")
+
+
+@dataclass
+class _Session:
+    """What one process holds open."""
+
+    pool: Pool
+    search_path: str = ""
+    role: str | None = None
+    has_vectors: bool = False
+
+
+class Database:
+    """One schema of one Postgres database."""
+
+    def __init__(
+        self,
+        url: Target = None,
+        *,
+        schema: str = "memwell",
+        key: Key | None = None,
+        migrate: bool = True,
+        policy: Policy | None = None,
+        clock: Callable[[], datetime] | None = None,
+    ) -> None:
+        if not isinstance(schema, str) or not re.fullmatch(r"(?!pg_)[\w-]{1,63}", schema, re.ASCII):
+            raise ConfigError(
+                "schema must be 1 to 63 letters, digits, hyphens or underscores, "
+                "and not start with pg_."
+            )
+        self.schema = schema
+        self.policy = policy or Policy()
+        self.scanner = Scanner(self.policy.secrets)
+        self.keys = Keyring(keys_from_environment() if key is None else key)
+        self.endpoint = Endpoint(url)
+        self.metrics = Metrics()
+        self._clock = clock or partial(datetime.now, UTC)
+        self._may_migrate = migrate
+        self._closed = False
+        self._inherited: list[object] = []
+        self._start_process()
+        _databases.add(self)
+
+    def _start_process(self) -> None:
+        self._lock = threading.RLock()
+        self._session: _Session | None = None
+        size = self.endpoint.pool.max_size if self.endpoint.pool else self.policy.pool_size
+        self._executor = ThreadPoolExecutor(size, thread_name_prefix="memwell")
+
+    def now(self) -> datetime:
+        return self._clock().astimezone(UTC)
+
+    @property
+    def url(self) -> str:
+        """A conninfo that psycopg or another process can use."""
+        self._open()
+        return self.endpoint.conninfo()
+
+    @property
+    def has_vectors(self) -> bool:
+        """Whether the tables that need pgvector exist."""
+        return self._open().has_vectors
+
+    def run(self, scope: UUID, work: Callable[[Connection], T]) -> T:
+        """Run `work` in one transaction that sees only the rows of `scope`.
+
+        After a lost connection it runs again, even if the first try committed, so it must be
+        idempotent.
+        """
+
+        def transaction(conn: Connection) -> T:
+            try:
+                with conn.pipeline():
+                    conn.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+                    self.enter(conn, scope)
+                result = work(conn)
+                conn.commit()
+                return result
+            except BaseException:
+                _roll_back(conn)
+                raise
+
+        return self.retry(transaction)
+
+    def fetch(self, scope: UUID, query: str | sql.Composed, params: Params = None) -> list[Any]:
+        """Like `run` for one statement, in one round trip. Returns its rows."""
+
+        def statement(conn: Connection) -> list[Any]:
+            # The statements of a pipeline form one transaction.
+            with conn.pipeline():
+                self.enter(conn, scope)
+                cursor = conn.execute(query, params, binary=True)
+            return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+
+        return self.retry(statement)
+
+    def enter(self, conn: Connection, scope: UUID) -> None:
+        """Set the scope for the rest of the current transaction."""
+        session = self._open()
+        conn.execute(_SQL["enter"], (str(scope), session.search_path, session.role))
+
+    def retry(self, work: Callable[[Connection], T]) -> T:
+        """Run `work` on a bare autocommit connection, again and again until `Policy.timeout`."""
+        pool = self._open().pool
+        deadline, pause = time.monotonic() + self.policy.timeout, 0.01
+        while True:
+            try:
+                with pool.connection(max(deadline - time.monotonic(), 0.1)) as conn:
+                    return work(conn)
+            except psycopg.Error as error:
+                if not _is_transient(error) or time.monotonic() + pause > deadline:
+                    self.metrics.count("storage.failures")
+                    raise _explain(error, self.policy.timeout) from error
+                self.metrics.count("storage.retries")
+            time.sleep(pause * random.uniform(0.5, 1))
+            pause = min(pause * 2, 0.5)
+            if self.endpoint.server and not self._closed:
+                self.endpoint.server.start()
+            pool.check()
+
+    async def offload(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run blocking code without blocking the event loop."""
+        self._refuse_if_closed()
+        call = partial(contextvars.copy_context().run, partial(fn, *args, **kwargs))
+        return await asyncio.get_running_loop().run_in_executor(self._executor, call)
+
+    def audit(
+        self,
+        event: str,
+        owner: UUID,
+        *,
+        actor: UUID | None = None,
+        resource: UUID | None = None,
+        conn: Connection | None = None,
+    ) -> None:
+        """Log an event on `owner`'s data: in the transaction of `conn`, or else in its own."""
+        row = (owner, self.now(), uuid4(), event, actor, resource)
+        if conn:
+            conn.execute(_SQL["audit"], row)
+        else:
+            self.fetch(owner, _SQL["audit"], row)
+        fields = {"event": event, "owner": str(owner), "actor": str(actor)}
+        level = logging.WARNING if event.startswith("denied") else logging.INFO
+        _log.log(level, "%s: owner %s, actor %s", *fields.values(), extra={"memwell": fields})
+
+    def migrate(self) -> list[str]:
+        """Bring the schema up to date, even with `migrate=False`. Returns what was applied."""
+        with self._lock:
+            pool = self._connect()
+            try:
+                with pool.connection(self.policy.timeout) as conn:
+                    return self._apply(conn)
+            finally:
+                pool.close()
+
+    def require_vectors(self) -> None:
+        """Install pgvector and the tables that need it, or raise `ConfigError`."""
+        session = self._open()
+
+        def install(conn: Connection) -> None:
+            tables.install_vectors(conn)
+            self._set_up(conn, session)
+
+        if not session.has_vectors:
+            self.retry(install)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            session, self._session = self._session, None
+        self._executor.shutdown(wait=False)
+        if session:
+            session.pool.close()
+        if self.endpoint.server:
+            self.endpoint.server.release()
+
+    def _refuse_if_closed(self) -> None:
+        if self._closed:
+            raise ConfigError("This Memory is closed. Make a new one.")
+
+    def _connect(self) -> Pool:
+        self._refuse_if_closed()
+        return Pool(self.endpoint, self.policy.pool_size, forked=bool(self._inherited))
+
+    def _open(self) -> _Session:
+        if session := self._session:
+            return session
+        with self._lock:
+            if self._session is None:
+                session = _Session(self._connect())
+                try:
+                    with session.pool.connection(self.policy.timeout) as conn:
+                        self._set_up(conn, session)
+                except BaseException as error:
+                    session.pool.close()
+                    if isinstance(error, psycopg.Error):
+                        raise _explain(error, self.policy.timeout) from error
+                    raise
+                self._session = session
+            return self._session
+
+    def _apply(self, conn: Connection) -> list[str]:
+        try:
+            return tables.migrate(conn, self.schema)
+        except psycopg.errors.InsufficientPrivilege as error:
+            raise ConfigError(
+                f"Cannot set up schema {self.schema!r}: {error.diag.message_primary}. Run "
+                "`memwell migrate` as a role that may, or pass a schema= that this role owns."
+            ) from None
+
+    def _set_up(self, conn: Connection, session: _Session) -> None:
+        if conn.info.server_version < 150000:
+            raise ConfigError("memwell needs Postgres 15 or newer. Upgrade the server.")
+        if pending := tables.pending(conn, self.schema):
+            if self._may_migrate:
+                self._apply(conn)
+            elif not all(name.endswith(".vector") for name in pending):
+                raise ConfigError(f"Schema {self.schema!r} is out of date. Run `memwell migrate`.")
+        ((bypasses, can_switch),) = conn.execute(_SQL["privileges"])
+        if bypasses and not can_switch:
+            _log.warning("This role bypasses row-level security. Connect as one that does not.")
+        session.role = "pg_database_owner" if bypasses and can_switch else None
+        session.search_path = tables.search_path(conn, self.schema)
+        with conn.transaction():
+            conn.execute(_SQL["enter"], (str(EVERYONE), session.search_path, session.role))
+            self.keys.check(conn)
+        session.has_vectors = tables.vector_schema(conn) is not None and not tables.pending(
+            conn, self.schema
+        )
+
+
+def _roll_back(conn: Connection) -> None:
+    try:
+        conn.rollback()
+    except psycopg.Error:
+        conn.close()
+
+
+def _is_transient(error: psycopg.Error) -> bool:
+    if isinstance(error, PoolTimeout | PoolClosed | TooManyRequests):
+        return False
+    if error.sqlstate is None:
+        return isinstance(error, psycopg.OperationalError)
+    return error.sqlstate.startswith(_TRANSIENT)
+
+
+def _explain(error: psycopg.Error, timeout: float) -> StorageError:
+    if isinstance(error, PoolTimeout | TooManyRequests):
+        return StorageError(
+            f"No connection to Postgres came free within {timeout:g} s: it is down or overloaded. "
+            "Try again, or raise Policy(pool_size=, timeout=)."
+        )
+    # The error's detail may quote a row, so only its first line is shown.
+    cause = error.diag.message_primary or str(error).partition("\n")[0]
+    if _is_transient(error):
+        return StorageError(f"Postgres did not answer for {timeout:g} s ({cause}). Try again.")
+    return StorageError(f"Postgres refused the operation ({cause}). Run `memwell doctor`.")
+
+
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for database in _databases:
+        # Keep the parent's pool referenced: finalizing it here would disturb the parent.
+        database._inherited.append((database._session, database._executor))
+        database._start_process()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,12 @@
+-- name: enter
+SELECT set_config('memwell.owner', %s, true),
+       set_config('search_path', %s, true),
+       set_config('role', coalesce(%s, current_setting('role')), true)
+
+-- name: privileges
+SELECT rolsuper OR rolbypassrls, pg_has_role('pg_database_owner', 'MEMBER')
+FROM pg_roles WHERE rolname = current_user
+
+-- name: audit
+INSERT INTO audit (owner, at, id, event, actor, resource) VALUES (%s, %s, %s, %s, %s, %s)
+ON CONFLICT DO NOTHING

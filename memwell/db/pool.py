@@ -1,0 +1,163 @@
+"""Connections for one process: to a URL, through the caller's pool, or to the embedded server."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.rows import tuple_row
+from psycopg_pool import AsyncConnectionPool, ConnectionPool
+
+from memwell.errors import ConfigError, StorageError
+
+if TYPE_CHECKING:
+    from memwell.db.embedded import EmbeddedServer
+
+Connection = psycopg.Connection[Any]
+Target = str | os.PathLike[str] | ConnectionPool[Any] | AsyncConnectionPool[Any] | None
+
+# Without these, libpq waits for minutes on a server that has vanished.
+_TIMEOUTS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 3,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 20_000,
+    "fallback_application_name": "memwell",
+}
+_PSYCOPG_OPTIONS = {"autocommit", "row_factory", "cursor_factory", "prepare_threshold", "context"}
+
+
+class Endpoint:
+    """Where the database is. An embedded server starts when its address is first asked for."""
+
+    def __init__(self, target: Target) -> None:
+        if target is None:
+            target = os.environ.get("MEMWELL_URL") or _default_folder()
+        self.server: EmbeddedServer | None = None
+        self.pool = target if isinstance(target, ConnectionPool) else None
+        self._target = target
+        if isinstance(target, os.PathLike):
+            from memwell.db import embedded
+
+            self.server = embedded.EmbeddedServer(Path(target))
+        elif isinstance(target, str):
+            _parse(target)
+        elif not isinstance(target, ConnectionPool | AsyncConnectionPool):
+            raise ConfigError(
+                "url must be a Postgres URL, a psycopg pool, or a Path to a folder, "
+                f"not {type(target).__name__}."
+            )
+
+    def conninfo(self) -> str:
+        if self.server:
+            return self.server.start()
+        if isinstance(pool := self._target, ConnectionPool | AsyncConnectionPool):
+            url, options = (x() if callable(x) else x for x in (pool.conninfo, pool.kwargs or {}))
+            if not isinstance(url, str) or not isinstance(options, dict):
+                raise ConfigError("memwell cannot use this async pool. Pass its URL instead.")
+            given = {name: v for name, v in options.items() if name not in _PSYCOPG_OPTIONS}
+            return make_conninfo(url, **given)
+        return str(self._target)
+
+
+def _default_folder() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("memwell")
+
+
+def _parse(url: str) -> dict[str, Any]:
+    try:
+        if url.strip():
+            return conninfo_to_dict(url)
+    except (psycopg.ProgrammingError, UnicodeError):
+        pass  # libpq's message quotes the URL, password included
+    raise ConfigError(
+        "url is not a Postgres URL. Write postgresql://user:password@host:5432/database, with "
+        "special characters percent-encoded, or pass a pathlib.Path for an embedded database."
+    )
+
+
+def _prepare(conn: Connection) -> None:
+    # A pooler invents the process id that it reports, and may not keep prepared statements.
+    row = conn.execute("SELECT pg_backend_pid()", prepare=False).fetchone()
+    conn.prepare_threshold = 1 if row == (conn.info.backend_pid,) else None
+
+
+class Pool:
+    """Lends connections in autocommit mode that return tuples, whoever made them."""
+
+    def __init__(self, endpoint: Endpoint, size: int, *, forked: bool) -> None:
+        # A pool that the caller made before a fork holds the parent's sockets.
+        self._borrowed = endpoint.pool is not None and not forked
+        if endpoint.pool is not None and not forked:
+            self._pool = endpoint.pool
+            if self._pool.closed:
+                raise ConfigError("The pool is closed. Call pool.open() before memwell uses it.")
+        else:
+            url = endpoint.conninfo()
+            given = _parse(url)
+            options = {**_TIMEOUTS, **given, "autocommit": True, "client_encoding": "utf8"}
+            _try_connecting(options)
+            self._pool = ConnectionPool(
+                kwargs=options,
+                min_size=1,
+                max_size=size,
+                configure=_prepare,
+                # Keep trying every second, where the pool's own back-off would grow to minutes.
+                reconnect_timeout=1,
+                reconnect_failed=lambda pool: pool.check(),
+                name="memwell",
+                open=True,
+            )
+        self.size = self._pool.max_size
+
+    @contextmanager
+    def connection(self, timeout: float) -> Iterator[Connection]:
+        conn = self._pool.getconn(timeout)
+        theirs = _swap(conn, True, tuple_row, psycopg.Cursor, None) if self._borrowed else None
+        try:
+            yield conn
+        finally:
+            if theirs and conn.info.transaction_status is psycopg.pq.TransactionStatus.IDLE:
+                _swap(conn, *theirs)
+            elif theirs:
+                conn.close()
+            self._pool.putconn(conn)
+
+    def check(self) -> None:
+        """Replace the idle connections that are dead."""
+        self._pool.check()
+
+    def close(self) -> None:
+        if not self._borrowed:
+            self._pool.close()
+
+
+def _swap(conn: Connection, *values: Any) -> list[Any]:
+    names = ("autocommit", "row_factory", "cursor_factory", "prepare_threshold")
+    before = [getattr(conn, name) for name in names]
+    for name, value in zip(names, values, strict=True):
+        setattr(conn, name, value)
+    return before
+
+
+def _try_connecting(options: dict[str, Any]) -> None:
+    """Fail now, with the cause: the pool would retry in silence until its timeout."""
+    try:
+        psycopg.connect(**options).close()
+    except (psycopg.Error, UnicodeError) as error:
+        cause = " ".join(str(error).split())
+        if password := options.get("password"):
+            cause = cause.replace(password, "***")
+        if "@" in options.get("host", "")[1:] or not options.get("port", "0")[:1].isdigit():
+            cause = "the URL is malformed; percent-encode special characters in the password"
+        raise StorageError(
+            f"Cannot connect to Postgres ({cause}). Check the URL and that the server is running."
+        ) from None

@@ -1,0 +1,108 @@
+"""Creating and migrating the tables, and reading their shape from the catalog.
+
+Migrations are the numbered files in `migrations/`. Those named `*.vector.sql` wait until pgvector
+is installed, so everything else works on a Postgres without it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from psycopg import sql
+
+from memwell.db.queries import queries
+from memwell.errors import ConfigError
+
+_SQL = queries(__file__)
+MIGRATIONS = {path.stem: path for path in sorted(Path(__file__).parent.glob("migrations/*.sql"))}
+
+
+@dataclass(frozen=True)
+class TableShape:
+    """One table of the schema."""
+
+    name: str
+    key: list[str]
+    columns: list[str]
+
+
+def tables(conn: psycopg.Connection[Any]) -> list[TableShape]:
+    """The tables of the current schema, each after those that it refers to."""
+    return [TableShape(*row) for row in conn.execute(_SQL["tables"])]
+
+
+def vector_schema(conn: psycopg.Connection[Any]) -> str | None:
+    """Where pgvector is installed, if it is, in a version that has `halfvec`."""
+    row = conn.execute(_SQL["vector_schema"]).fetchone()
+    return row[0] if row else None
+
+
+def applied(conn: psycopg.Connection[Any], schema: str) -> set[str]:
+    """The migrations that the schema has had."""
+    if not conn.execute(_SQL["has_migrations"], [schema]).fetchone():
+        return set()
+    names = sql.SQL("SELECT name FROM {}.migrations").format(sql.Identifier(schema))
+    return {name for (name,) in conn.execute(names)}
+
+
+def pending(conn: psycopg.Connection[Any], schema: str) -> list[str]:
+    """The migrations that the schema lacks. Refuses a schema that is newer than this code."""
+    done = applied(conn, schema)
+    if unknown := sorted(done - MIGRATIONS.keys()):
+        raise ConfigError(
+            f"Schema {schema!r} was migrated by a newer memwell ({unknown[-1]}). Upgrade memwell."
+        )
+    vectors = vector_schema(conn) is not None
+    return [n for n in MIGRATIONS if n not in done and (vectors or not n.endswith(".vector"))]
+
+
+def migrate(
+    conn: psycopg.Connection[Any], schema: str, only: Collection[str] | None = None
+) -> list[str]:
+    """Apply what is pending, or just the part of it in `only`, in one transaction."""
+    name = sql.Identifier(schema)
+    with conn.transaction():
+        conn.execute(_SQL["lock"], [schema])
+        names = [n for n in pending(conn, schema) if only is None or n in only]
+        if not names:
+            return []
+        # CREATE SCHEMA IF NOT EXISTS needs a privilege even when the schema is there.
+        if not conn.execute(_SQL["has_schema"], [schema]).fetchone():
+            conn.execute(sql.SQL("CREATE SCHEMA {}").format(name))
+        conn.execute(_SQL["enter"], [search_path(conn, schema)])
+        conn.execute(_SQL["create_migrations"])
+        for migration in names:
+            conn.execute(MIGRATIONS[migration].read_bytes(), prepare=False)
+            conn.execute(_SQL["record"], [migration])
+        conn.execute(sql.SQL(_SQL["grant"]).format(schema=name), prepare=False)
+    return names
+
+
+def search_path(conn: psycopg.Connection[Any], schema: str) -> str:
+    """The search path under which memwell's queries run."""
+    names = dict.fromkeys(filter(None, [schema, vector_schema(conn)]))
+    return ", ".join(sql.Identifier(name).as_string(conn) for name in names)
+
+
+def install_vectors(conn: psycopg.Connection[Any]) -> None:
+    """Install pgvector in this database, or say why that is not possible."""
+    try:
+        with conn.transaction():
+            conn.execute(_SQL["lock"], ["CREATE EXTENSION"])
+            conn.execute("CREATE EXTENSION IF NOT EXISTS vector")
+    except psycopg.errors.InsufficientPrivilege:
+        raise ConfigError(
+            "Vector search needs the pgvector extension, and this role may not install it. Have "
+            "an administrator run `CREATE EXTENSION vector`, or leave out embeddings=."
+        ) from None
+    except (psycopg.errors.FeatureNotSupported, psycopg.errors.UndefinedFile):
+        raise ConfigError(
+            "Vector search needs the pgvector extension, which this Postgres server lacks. "
+            "Install pgvector there, or leave out embeddings= to search by keyword."
+        ) from None
+    if vector_schema(conn) is None:
+        raise ConfigError("pgvector 0.7 or newer is needed. Run `ALTER EXTENSION vector UPDATE`.")

@@ -1,0 +1,45 @@
+"""`Policy`: the choices that an application makes about what is remembered and for whom."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from memwell.errors import ConfigError
+from memwell.policy.secrets import Secrets
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """What memwell keeps, and who may ask for it.
+
+    Attributes:
+        passages: Index what was said, so that recall finds details that no record holds.
+        strict: Refuse calls that name no user.
+        timezone: The IANA zone in which "tomorrow" is read, unless a user has their own.
+        secrets: What is replaced by a placeholder before it is stored.
+        pool_size: The most connections that one process opens.
+        timeout: Seconds to wait for a connection, and to retry, before `StorageError`.
+    """
+
+    passages: bool = True
+    strict: bool = False
+    timezone: str = "UTC"
+    secrets: Secrets = field(default_factory=Secrets)
+    pool_size: int = 16
+    timeout: float = 15.0
+
+    def __post_init__(self) -> None:
+        if self.pool_size < 1 or self.timeout <= 0:
+            raise ConfigError("pool_size and timeout must be positive.")
+        zone(self.timezone)
+
+
+def zone(name: str) -> ZoneInfo:
+    """The time zone of this name."""
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, TypeError, OSError):
+        raise ConfigError(
+            f"Unknown time zone {name!r}. Use an IANA name such as 'Europe/Lisbon'."
+        ) from None

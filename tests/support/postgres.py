@@ -1,0 +1,95 @@
+"""A real Postgres for the tests: `MEMWELL_TEST_URL`, or else an embedded one. A schema a test."""
+
+import os
+import uuid
+
+import psycopg
+import pytest
+from psycopg import sql
+
+from memwell.db.embedded import EmbeddedServer
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _clean_environment():
+    """Keep the developer's own database, key and model out of the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("OPENAI_", "LANGSMITH_", "LANGCHAIN_")):
+                patch.delenv(name)
+        for name in ("MEMWELL_URL", "MEMWELL_KEY", "MEMWELL_OLD_KEY"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def url(tmp_path_factory):
+    server = EmbeddedServer(tmp_path_factory.mktemp("postgres"))
+    url = os.environ.get("MEMWELL_TEST_URL") or server.start()
+    with psycopg.connect(url) as conn:
+        conn.execute("SELECT pg_advisory_xact_lock(1)")
+        conn.execute("CREATE EXTENSION IF NOT EXISTS vector")
+    yield url
+    server.release()
+
+
+@pytest.fixture
+def new_schema(url):
+    """Makes names for schemas that are dropped after the test."""
+    names = []
+
+    def name():
+        names.append(f"test_{uuid.uuid4().hex[:12]}")
+        return names[-1]
+
+    yield name
+    with psycopg.connect(url, autocommit=True) as conn:
+        for schema in names:
+            conn.execute(sql.SQL("DROP SCHEMA IF EXISTS {} CASCADE").format(sql.Identifier(schema)))
+
+
+@pytest.fixture
+def schema(new_schema):
+    return new_schema()
+
+
+@pytest.fixture
+def empty_database(url):
+    """The URL of a new database, without pgvector installed."""
+    name = f"test_{uuid.uuid4().hex[:12]}"
+    with psycopg.connect(url, autocommit=True) as conn:
+        conn.execute(sql.SQL("CREATE DATABASE {}").format(sql.Identifier(name)))
+        yield psycopg.conninfo.make_conninfo(url, dbname=name)
+        conn.execute(sql.SQL("DROP DATABASE {} WITH (FORCE)").format(sql.Identifier(name)))
+
+
+def dump(url, schema):
+    """Every row of every table as text, by table, with compressed values decompressed."""
+    import zstandard
+
+    def readable(value):
+        if not isinstance(value, bytes):
+            return str(value)
+        parts, start = [value], 0
+        while (start := value.find(zstandard.FRAME_HEADER, start)) >= 0:
+            parts.append(zstandard.ZstdDecompressor().decompressobj().decompress(value[start:]))
+            start += 1
+        return b" ".join(parts).decode("utf-8", "replace")
+
+    with psycopg.connect(url) as conn:
+        conn.execute("SET memwell.owner = 'ffffffff-ffff-ffff-ffff-ffffffffffff'")
+        names = conn.execute("SELECT tablename FROM pg_tables WHERE schemaname = %s", [schema])
+        return {
+            name: [
+                " ".join(map(readable, row))
+                for row in conn.execute(
+                    sql.SQL("SELECT * FROM {}").format(sql.Identifier(schema, name))
+                )
+            ]
+            for (name,) in names.fetchall()
+        }
+
+
+def tables_holding(url, schema, text):
+    """The tables in which `text` can be read."""
+    return {name for name, rows in dump(url, schema).items() if any(text in row for row in rows)}
