@@ -111,9 +111,8 @@ class Keyring:
         while (row := conn.execute(_SQL["hold"], [owner.key]).fetchone()) is None:
             secret = Cipher.new_secret()
             wrapped = self.wrap(secret, owner.key, self.current(conn))
-            name = {"user_id": owner.user_id, "tenant": owner.tenant, "thread_id": owner.thread_id}
             body = Cipher(secret, encrypts=self.encrypts).seal_json(
-                {"name": name, "settings": {}}, "owners", owner.key
+                {"name": owner.name(), "settings": {}}, "owners", owner.key
             )
             conn.execute(_SQL["create"], [owner.key, wrapped, body])
         return self.unwrap(row[0], owner.key)

@@ -46,6 +46,10 @@ class Owner:
     def key(self) -> UUID:
         return _key("owner", self.tenant, self.user_id, self.thread_id)
 
+    def name(self) -> dict[str, str | None]:
+        """The arguments that make this owner again."""
+        return {"user_id": self.user_id, "tenant": self.tenant, "thread_id": self.thread_id}
+
     def configurable(self) -> dict[str, str]:
         """The entries that name this owner in a LangGraph config."""
         names = {"user_id": self.user_id, "tenant_id": self.tenant}

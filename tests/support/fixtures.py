@@ -5,6 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from memwell.db import Database
+from memwell.nodes.services import Services
+from memwell.policy.budget import Budget
+from memwell.stores.ledger import Ledger
 
 
 class Clock:
@@ -42,3 +45,27 @@ def open_db(url, schema, clock):
 @pytest.fixture
 def db(open_db):
     return open_db()
+
+
+@pytest.fixture
+def open_services(open_db):
+    """Opens `Services` with the given options; each stands for another process."""
+    opened = []
+
+    def open_(*, model=None, embeddings=None, budget=None, **options):
+        db, embedder = open_db(**options), None
+        if embeddings:
+            from memwell.stores.embedder import Embedder
+
+            embedder = Embedder(db, embeddings)
+        opened.append(Services(db, Ledger(db), budget or Budget(), model, embedder))
+        return opened[-1]
+
+    yield open_
+    for services in opened:
+        services.background.close()
+
+
+@pytest.fixture
+def services(open_services):
+    return open_services()

@@ -55,6 +55,7 @@ CREATE TABLE grants (
     owner uuid NOT NULL REFERENCES owners ON DELETE CASCADE,
     grantee uuid NOT NULL,
     resource uuid NOT NULL,                      -- a thread's key, or the hash of a project's name
+    kind text NOT NULL CHECK (kind IN ('thread', 'project')),
     access text NOT NULL CHECK (access IN ('read', 'write')),
     body bytea NOT NULL,                         -- the names behind the two hashes
     PRIMARY KEY (owner, grantee, resource)

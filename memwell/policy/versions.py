@@ -1,0 +1,79 @@
+"""What makes two records the same, what makes a new version, and a record's stored form."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
+from datetime import datetime
+from typing import Any
+
+from memwell.records import Category, Kind, Record, Source, Status, TaskState, Tier
+
+_MEANING = ("text", "kind", "category", "project", "status", "state", "due", "pinned")
+_TIMES = ("due", "created_at", "expires_at", "valid_from", "valid_to", "learned_at")
+_READERS: dict[str, Any] = {
+    "kind": Kind,
+    "category": Category,
+    "status": Status,
+    "state": TaskState,
+    "tier": Tier,
+    "tags": tuple,
+    "derived_from": tuple,
+    "sources": lambda sources: tuple(Source(**source) for source in sources),
+    **dict.fromkeys(_TIMES, datetime.fromisoformat),
+}
+
+
+def fingerprint(record: Record) -> str:
+    """Equal for records that say the same thing. No two active records share one.
+
+    `details["identity"]` stands in for the text where equal words are different things.
+    """
+    words = " ".join(re.findall(r"[^\s.,;:!?。，！？]+", record.text.casefold()))
+    due = record.due and record.due.timestamp()
+    scope = (record.project or "").casefold()
+    return ascii((str(record.category), scope, due, record.details.get("identity") or words))
+
+
+def revise(old: Record, new: Record, now: datetime) -> tuple[Record | None, Record]:
+    """The version that `new` closes, if it changes the meaning, and `new` as it is stored."""
+    if new.version <= old.version and all(getattr(old, n) == getattr(new, n) for n in _MEANING):
+        return None, replace(new, version=old.version)
+    since = new.valid_from if new.valid_from != old.valid_from else None
+    if new.status is Status.ACTIVE:
+        new = replace(new, valid_from=since or now)
+        until = new.valid_from
+    else:
+        # Archiving puts a record away without saying that it stopped being true.
+        until = new.valid_to or (None if new.status is Status.ARCHIVED else now)
+        new = replace(new, valid_to=until)
+    closed = replace(old, valid_to=old.valid_to or until)
+    return closed, replace(new, version=old.version + 1, learned_at=now)
+
+
+def true_at(versions: Iterable[Record], when: datetime) -> list[Record]:
+    """The version of each record that held at `when`."""
+    held: dict[str, Record] = {}
+    for version in sorted(versions, key=lambda record: record.version):
+        begun = (version.valid_from or version.created_at) <= when
+        ended = version.valid_to is not None and version.valid_to <= when
+        if begun and not ended and version.status_at(when) is Status.ACTIVE:
+            held[version.id] = version
+    return list(held.values())
+
+
+def to_json(record: Record) -> dict[str, Any]:
+    """A record as JSON values, less the fields that are empty."""
+    data = {field.name: getattr(record, field.name) for field in fields(Record)}
+    data |= {name: data[name].isoformat() for name in _TIMES if data[name]}
+    data["details"] = dict(record.details)
+    data["sources"] = [
+        {field.name: getattr(source, field.name) for field in fields(Source)}
+        for source in record.sources
+    ]
+    return {name: value for name, value in data.items() if value not in (None, (), [], {})}
+
+
+def from_json(data: Mapping[str, Any]) -> Record:
+    return Record(**{k: _READERS[k](v) if k in _READERS else v for k, v in data.items()})
