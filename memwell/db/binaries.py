@@ -28,7 +28,7 @@ def find_binaries(data_version: int | None, *, as_nobody: bool) -> tuple[Path, i
         seen.append(str(version))
     if data_version is None:
         raise ConfigError(
-            "No Postgres 15 or newer was found. Set MEMWELL_PG_BIN to its bin folder, or pass a URL."
+            "No Postgres 15 or newer was found. Set MEMWELL_PG_BIN to its bin folder or pass a URL."
         )
     raise ConfigError(
         f"This folder holds data of Postgres {data_version}, but the programs found are of "

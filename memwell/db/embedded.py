@@ -73,7 +73,7 @@ class EmbeddedServer:
 
     def _wait_until_ready(self) -> str:
         password = self._password()
-        # Short, because a socket's path is limited to about 100 bytes, and the same after a restart.
+        # Short, as a socket's path is limited to about 100 bytes, and the same after a restart.
         name = hashlib.sha256(os.fsencode(self.folder) + password.encode()).hexdigest()[:16]
         self._sockets = Path("/tmp", f"memwell-{name}")
         url = make_conninfo(
@@ -140,7 +140,7 @@ class EmbeddedServer:
         locale = ["--locale-provider=builtin", "--builtin-locale=C.UTF-8"] if version >= 17 else []
         options = ["--locale=C", "--encoding=UTF8", "--auth=scram-sha-256", "--username=memwell"]
         with self._as_server() as (home, how):
-            command = [binaries / "initdb", f"{home}/draft", f"--pwfile={password_file}"]
+            command: list[Any] = [binaries / "initdb", f"{home}/draft", f"--pwfile={password_file}"]
             failed = subprocess.call([*command, *options, *locale], **how)
         password_file.unlink()
         if failed:

@@ -24,6 +24,11 @@ def thread_key(thread_id: object) -> UUID:
     return _key("thread", str(thread_id))
 
 
+def confined_key(thread: UUID) -> UUID:
+    """The key of `Owner.of_thread` for the thread with this key."""
+    return _key("confined", str(thread))
+
+
 @dataclass(frozen=True)
 class Owner:
     """Whose data something is: a user, a thread that names no user, or the application."""
@@ -44,7 +49,9 @@ class Owner:
 
     @cached_property
     def key(self) -> UUID:
-        return _key("owner", self.tenant, self.user_id, self.thread_id)
+        if self.thread_id is not None:
+            return confined_key(thread_key(self.thread_id))
+        return _key("owner", self.tenant, self.user_id)
 
     def name(self) -> dict[str, str | None]:
         """The arguments that make this owner again."""

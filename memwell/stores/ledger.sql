@@ -35,3 +35,6 @@ WHERE g.grantee = %s AND g.kind = 'project'
 
 -- name: owners
 SELECT owner, secret, body FROM owners ORDER BY owner
+
+-- name: thread_owner
+SELECT o.owner, o.secret, o.body FROM threads t JOIN owners o USING (owner) WHERE t.thread = %s
