@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
@@ -87,3 +87,14 @@ def _breaks(text: str, size: int) -> Iterator[int]:
 def sentences(text: str) -> list[str]:
     """The sentences and lines of `text`."""
     return [sentence for sentence in _BREAK.split(text) if sentence.strip()]
+
+
+def rewritten(pieces: Sequence[str], change: Callable[[str], str]) -> list[str]:
+    """The pieces of one message after `change`, which also sees words that span two pieces."""
+    changed = [change(piece).strip() for piece in pieces]
+    for at in range(1, len(changed)):
+        for seam in (" ", "\n", "\n\n", ""):  # the white space that `split` took is not kept
+            joined = changed[at - 1] + seam + changed[at]
+            if changed[at - 1] and (whole := change(joined)) != joined:
+                changed[at - 1 : at + 1] = "", whole.strip()
+    return changed

@@ -1,0 +1,123 @@
+"""Passages in Postgres.
+
+They are only ever added within an epoch, so an index catches up by reading later generations.
+Every other change starts a new epoch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+from uuid import UUID
+
+from memwell.db import Cipher, Connection, Database, queries
+from memwell.policy.identity import Owner, thread_key
+from memwell.policy.passages import Passage, passages_of, rewritten
+from memwell.records import Said
+from memwell.stores.ledger import Edit
+
+_SQL = queries(__file__)
+_SEALED = ("thread_id", "message_id", "piece", "role", "text", "name", "project")
+_MOST_ARCHIVED = 2000  # read back for one query
+
+
+def add_passages(edit: Edit, said: Sequence[Said]) -> None:
+    """Index these messages, in this order. A message that is already there stays as it is."""
+    rows = [
+        (UUID(passage.id), thread_key(passage.thread_id), passage.at, _seal(edit, passage))
+        for message in said
+        for passage in passages_of(message)
+    ]
+    if rows:
+        columns = map(list, zip(*rows, strict=True))
+        edit.conn.execute(_SQL["add"], [edit.owner.key, edit.generation, *columns])
+
+
+def read_passages(
+    conn: Connection, owner: Owner, cipher: Cipher, *, archived: bool | None = None
+) -> list[Passage]:
+    """The owner's passages in the order they came: all, or only those (not) archived."""
+    rows = conn.execute(_SQL["all"], {"owner": owner.key, "archived": archived}, binary=True)
+    return open_passages(rows, owner, cipher)
+
+
+def passages_between(
+    db: Database, owner: Owner, cipher: Cipher, after: int, until: int
+) -> list[Passage]:
+    """The passages that these generations added, less those archived."""
+    rows = db.fetch(owner.key, _SQL["between"], (owner.key, after, until))
+    return open_passages(rows, owner, cipher)
+
+
+def archived_passages(
+    db: Database,
+    owner: Owner,
+    cipher: Cipher,
+    ids: Iterable[str],
+    period: tuple[datetime, datetime] | None,
+) -> list[Passage]:
+    """Archived passages that have one of these ids or were said in `period`."""
+    start, end = period or (None, None)
+    params = {"owner": owner.key, "ids": _keys(ids), "start": start, "end": end}
+    rows = db.fetch(owner.key, _SQL["archived"], params | {"limit": _MOST_ARCHIVED})
+    return open_passages(rows, owner, cipher)
+
+
+def scrub_passages(edit: Edit, change: Callable[[str], str]) -> int:
+    """Apply `change` to every message. Returns how many passages were rewritten or dropped."""
+    passages = read_passages(edit.conn, edit.owner, edit.cipher)
+    changed = 0
+    for _, group in groupby(passages, lambda passage: (passage.thread_id, passage.message_id)):
+        pieces = list(group)
+        for old, text in zip(pieces, rewritten([p.text for p in pieces], change), strict=True):
+            if text == old.text:
+                continue
+            changed += 1
+            if text:
+                body = _seal(edit, replace(old, text=text))
+                edit.conn.execute(_SQL["rewrite"], (edit.owner.key, UUID(old.id), body))
+            else:
+                edit.conn.execute(_SQL["delete"], (edit.owner.key, _keys([old.id])))
+    return _invalidating(edit, changed)
+
+
+def delete_passages(edit: Edit, *, thread: UUID | None = None, ids: Iterable[str] = ()) -> int:
+    """Remove the passages of the thread with this key, or these ones. Returns how many."""
+    name, which = ("delete_thread", thread) if thread else ("delete", _keys(ids))
+    return _invalidating(edit, edit.conn.execute(_SQL[name], (edit.owner.key, which)).rowcount)
+
+
+def archive_passages(edit: Edit, ids: Iterable[str], *, archived: bool = True) -> int:
+    """Take passages out of the index and drop their vectors, or put them back. Returns how many."""
+    keys = _keys(ids)
+    params = {"owner": edit.owner.key, "ids": keys, "archived": archived}
+    moved = edit.conn.execute(_SQL["archive"], params).rowcount
+    if archived and edit.conn.execute(_SQL["has_vectors"]).fetchone() == (True,):
+        edit.conn.execute(_SQL["delete_vectors"], (edit.owner.key, keys))
+    return _invalidating(edit, moved)
+
+
+def open_passages(rows: Iterable[Sequence[Any]], owner: Owner, cipher: Cipher) -> list[Passage]:
+    """Passages from rows of `id, at, body`."""
+    return [
+        Passage(id=str(id_), at=at, **cipher.open_json(body, "passages", owner.key, id_))
+        for id_, at, body in rows
+    ]
+
+
+def _seal(edit: Edit, passage: Passage) -> bytes:
+    content = {name: value for name in _SEALED if (value := getattr(passage, name)) is not None}
+    return edit.cipher.seal_json(content, "passages", edit.owner.key, UUID(passage.id))
+
+
+def _keys(ids: Iterable[str]) -> list[UUID]:
+    return [UUID(id_) for id_ in ids]
+
+
+def _invalidating(edit: Edit, changed: int) -> int:
+    if changed:
+        edit.invalidate()
+    return changed

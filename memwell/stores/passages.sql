@@ -1,0 +1,47 @@
+-- name: add
+INSERT INTO passages (owner, generation, id, thread, at, body, position)
+SELECT %s, %s, *
+FROM unnest(%b::uuid[], %b::uuid[], %b::timestamptz[], %b::bytea[]) WITH ORDINALITY
+ON CONFLICT (owner, id) DO NOTHING
+
+-- name: all
+SELECT id, at, body FROM passages
+WHERE owner = %(owner)s AND archived = coalesce(%(archived)s, archived)
+ORDER BY generation, position
+
+-- name: between
+SELECT id, at, body FROM passages
+WHERE owner = %s AND NOT archived AND generation > %s AND generation <= %s
+ORDER BY generation, position
+
+-- name: archived
+SELECT id, at, body FROM (
+    (SELECT * FROM passages WHERE owner = %(owner)s AND archived AND id = ANY(%(ids)s::uuid[]))
+    UNION
+    (SELECT * FROM passages
+     WHERE owner = %(owner)s AND archived AND at >= %(start)s AND at < %(end)s
+     ORDER BY at DESC LIMIT %(limit)s)
+) AS found
+ORDER BY generation, position
+
+-- name: delete
+DELETE FROM passages WHERE owner = %s AND id = ANY(%s::uuid[])
+
+-- name: delete_thread
+DELETE FROM passages WHERE owner = %s AND thread = %s
+
+-- name: rewrite
+-- Deleted and inserted, not updated, so that the vector of the old text goes with it.
+WITH old AS (DELETE FROM passages WHERE owner = %s AND id = %s RETURNING *)
+INSERT INTO passages (owner, id, thread, at, generation, position, archived, body)
+SELECT owner, id, thread, at, generation, position, archived, %s FROM old
+
+-- name: archive
+UPDATE passages SET archived = %(archived)s
+WHERE owner = %(owner)s AND id = ANY(%(ids)s::uuid[]) AND archived <> %(archived)s
+
+-- name: has_vectors
+SELECT to_regclass('passage_vectors') IS NOT NULL
+
+-- name: delete_vectors
+DELETE FROM passage_vectors WHERE owner = %s AND id = ANY(%s::uuid[])
