@@ -11,11 +11,12 @@ from memwell.policy import secret_values as values
 
 Span = tuple[int, int]
 
-_WINDOW = 160
+_WINDOW = 200
 _LONGEST = 4096
+_MOST_WORDS = 14
 
 _PASSWORD_NAME = re.compile(
-    r"(?:pass_?(?:word|wd|phrase|code)|(?:^|_)(?:pwd|pw|pass|psk)|(?:^|_)pin_code"
+    r"(?:pass_?(?:word|wd|phrase|code)|(?:^|_)(?:pwd|pw|pass|psk|pin_code|cv[vc])"
     r"|密码|密碼|口令|passwort|contraseña|senha)s?$"
 )
 _KEY_NAME = re.compile(
@@ -26,18 +27,24 @@ _KEY_NAME = re.compile(
 # Cursors and the like are called tokens too, and a run cannot go on without them.
 _NOT_A_CREDENTIAL = re.compile(
     r"(?:page|next|prev|previous|continuation|pagination|cursor|sync|resume|idempotency|request"
-    r"|client|task|change|start|starting|stop|end|eos|bos|pad|unk|sep|cls|mask|special|lock)"
-    r"_?tokens?$|^(?:old_?)?pwd_$|(?:first|second|next|render|num|n|one|two|single|by|band|low|high"
-    r"|is|has|use|ask|show|reset|forgot|change|confirm_reset)_pass(?:word)?$|public|publishable"
+    r"|task|change|start|starting|stop|end|eos|bos|pad|unk|sep|cls|mask|special|lock)_?tokens?$"
+    r"|(?:^|_)(?:first|second|next|render|num|n|one|two|single|band|low|high|boarding|test"
+    r"|is|has|use|ask|show|reset|forgot|change)_pass(?:word)?$|public|publishable"
+)
+_OTHER_KEY = re.compile(
+    r"(?i)(?:cache|primary|foreign|partition|sort|object|s3|row|hash|lookup|dedup\w*|idempotency"
+    r"|public|publishable|unique|storage|project|issue|host|site|dict|map|redis)[ _-]?key$"
 )
 
 
 @lru_cache(maxsize=4096)
 def kind_of_field(name: str) -> str | None:
     """What a field of this name holds: "password", "api_key", "token", "secret" or nothing."""
-    if name in ("PWD", "pass", "PASS"):  # the working directory; the outcome of a test
-        return None
+    if name.isupper() and name.endswith("_KEY") and not _OTHER_KEY.search(name):
+        return "api_key"  # the convention of environment variables
     name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[-. ]", "_", name).lower().rstrip("_0123456789")
+    if name in ("cookie", "cookies", "set_cookie"):
+        return "cookie"
     if _NOT_A_CREDENTIAL.search(name):
         return None
     if _PASSWORD_NAME.search(name):
@@ -50,34 +57,44 @@ def kind_of_field(name: str) -> str | None:
 
 def is_field_secret(name: str, kind: str, value: str) -> bool:
     """Whether `value`, a whole string literal in the field `name`, is a secret of that kind."""
-    if len(value) > _LONGEST:
+    if len(value) > _LONGEST or values.is_stand_in(value):
         return False
     if kind == "password":
+        if name.lower() in ("pass", "pwd"):  # also the outcome of a test, and a folder
+            return values.is_unlike_a_word(value) and not re.search(r"[ /\\]", value)
         return values.is_literal_password(value)
-    if values.is_stand_in(value):
-        return False
-    if name.lower() in ("token", "tokens", "auth"):  # as often a word piece or a coin's address
-        return values.is_generated(value) and not value.startswith("0x")
-    return values.is_generated(value, 8) or (" " not in value and values.is_unlike_a_word(value))
+    if kind == "cookie":
+        return any(values.is_generated(part) for part in re.findall(r"=([^;\s]+)", value))
+    if name.lower().endswith("tokens") or name.lower() in ("token", "auth") or name.isupper():
+        # As often a word piece, a count, a coin's address or a constant.
+        shortest = 8 if re.search("API|SECRET|ACCESS|TOKEN$", name) else 16
+        return values.is_generated(value, shortest) and not value.startswith("0x")
+    return values.is_generated(value, 8) or (
+        values.is_unlike_a_word(value) and " " not in value and not value.isdigit()
+    )
 
 
-_NAME_BEFORE = re.compile(r"[\w.-]{0,60}\Z", re.ASCII)
+_NAME_BEFORE = re.compile(r"[\w.-]*", re.ASCII)
+_BARE = r"[!#-&(-+\--:=?-\[\]-_a-~]"
 _ASSIGNED = re.compile(
-    r"""(?:\\?["']\]?|\*\*|`)?(?:[ ]?:[ ]?(?:str|string|String)(?=[ ]?=))?
-    (?P<sign>[ \t]{0,40}(?::=|=>|=(?!=)|:(?!:)|：|>(?=[^<\s]{1,200}</))(?:\*\*(?=[ ]))?[ \t]{0,40})
-    (?:[bru]?(?P<quote>\\?["'`])(?P<quoted>[^\n]{0,4096}?)(?P=quote)
-      |(?P<bare>[!#-&(-+\--:=?-\[\]-_a-~]{1,4096}))""",
+    rf"""(?:\\?["']\]?|\*\*|`)?(?:[ ]?:[ ]?(?:str|string|String)(?=[ ]?=))?
+    (?P<sign>[ \t]{{0,40}}(?::=|=>|=(?!=)|:(?!:)|：|>(?=[^<\s]{{1,200}}</)|\r?\n[ ]{{0,40}}value:)
+      (?:\*\*(?=[ ]))?[ \t]{{0,40}})
+    (?:[bru]?(?P<quote>\\?["'`])(?P<quoted>[^\n]{{0,{_LONGEST}}}?)(?P=quote)
+      |(?P<bare>{_BARE}{{1,{_WINDOW}}}))""",
     re.VERBOSE,
 )
+_REST_OF_BARE = re.compile(rf"{_BARE}*")
+_NEXT_PARAMETER = re.compile(r"&\w+=")
 
 
 def assigned(text: str, start: int, end: int) -> tuple[str, Span] | None:
     """The value in ``name = value``, ``"name": "value"`` or ``<name>value</name>``."""
-    match = _ASSIGNED.match(text, end)
-    before = _NAME_BEFORE.search(text[max(0, start - 60) : start])
-    name = (before[0] if before else "") + text[start:end]
+    lead = text[max(0, start - 60) : start]
+    prefix = _NAME_BEFORE.findall(lead[::-1])[0][::-1]
+    name = prefix + text[start:end]
     kind = kind_of_field(name.lstrip("-"))
-    if not match or not kind:
+    if not kind or not (match := _ASSIGNED.match(text, end)):
         return None
     if match["quote"]:
         quoted = match["quoted"]
@@ -85,96 +102,144 @@ def assigned(text: str, start: int, end: int) -> tuple[str, Span] | None:
         spliced = quoted != quoted.strip() or quoted.startswith((")", ",", "+", "%", ".", "]"))
         found = not spliced and is_field_secret(name, kind, quoted)
         return (kind, match.span("quoted")) if found else None
-    value = re.split(r"&(?=\w+=)", match["bare"])[0].rstrip(".:)]}")
-    span = (match.start("bare"), match.start("bare") + len(value))
-    if values.is_stand_in(match["bare"]) or values.is_stand_in(value):
-        return None
-    setting = match["sign"] == "=" and (name.isupper() or name.startswith("--"))
+    value = _NEXT_PARAMETER.split(match["bare"])[0].rstrip(".:)]}")
+    start, end = match.start("bare"), match.start("bare") + len(value)
+    sign = match["sign"]
+    setting = sign == "=" and (name.isupper() or name.startswith("--")) and not prefix.count(".")
     if values.is_expression(value) and not (setting and re.fullmatch(r"[a-z\d_]+", value)):
         return None
     if kind != "password":
-        found = values.is_generated(value, 8) and is_field_secret(name, kind, value)
-    else:
-        lead = text[max(0, start - 60) : start].removesuffix(before[0] if before else "")
-        found = values.is_unlike_a_word(value) or _is_bare_word_setting(
-            value, match["sign"], lead, text[span[1] : span[1] + 2], setting
+        found = (
+            ":" not in value[:12]
+            and values.is_generated(value, 8)
+            and is_field_secret(name, kind, value)
         )
-    return (kind, span) if found else None
+    elif setting or sign == ">" or name.lower() == "pass" or name == "PWD":
+        found = is_field_secret(name, kind, value)
+    else:
+        found = values.is_unlike_a_word(value) or _is_word_in_configuration(
+            value, sign, lead.removesuffix(prefix), text[end : end + 1]
+        )
+    if not found or values.is_stand_in(match["bare"]) or values.is_stand_in(value):
+        return None
+    return kind, (start, _whole_end(text, start, end))
 
 
-def _is_bare_word_setting(value: str, sign: str, lead: str, rest: str, setting: bool) -> bool:
-    """A plain word is a password in configuration, and a variable in a program."""
-    if setting or sign == ">":
-        return values.is_literal_password(value)
+def _is_word_in_configuration(value: str, sign: str, lead: str, following: str) -> bool:
+    """A plain word is a password in configuration, and a variable or a type in a program."""
     if not values.is_chosen_word(value):
         return False
-    if sign == "=":  # a connection string or a query, not a keyword argument
-        return bool(re.search(r"(?:[;&?]|=[\w.-]+ )\Z", lead)) or (
-            rest[:1] in ("", "\n") and lead[-1:] in ("", "\n")
-        )
-    return "=" not in sign and value.islower() and rest[:1] in ("", "\n", "\r")
+    ends_line = following in ("", "\n", "\r")
+    if sign == "=":  # a connection string, a query or a properties file, not a keyword argument
+        among_settings = re.search(r"(?:[;&?]|=[\w.-]+ )\Z", lead)
+        return bool(among_settings) or (ends_line and lead[-1:] in ("", "\n"))
+    return "=" not in sign and value.islower() and ends_line
 
 
+def _whole_end(text: str, start: int, end: int) -> int:
+    """The end of a value that was judged by its head."""
+    rest = _REST_OF_BARE.match(text, end) if end - start >= _WINDOW - 4 else None
+    return rest.end() if rest else end
+
+
+_LATIN = r"!-~À-ɏЀ-ӿ"
 _TOKEN = re.compile(
-    r"""\s*(?:(?P<quote>["'`“‘「]|\*\*)(?P<quoted>[^\n]{1,200}?)(?:["'`”’」]|\*\*)(?![A-Za-z0-9])
-    |(?P<bare>[:=]|[!-~]{1,4096})|(?P<other>[^\s!-~“‘「]{1,40}))""",
+    rf"""(?P<space>(?:\s|```\w{{0,9}}\n){{0,20}})
+    (?:(?P<link>[:=]|['’]s\b)
+      |(?P<quote>["'`“‘「]|\*\*)(?P<quoted>[^\n]{{1,{_WINDOW}}}?)(?:["'`”’」]|\*\*)(?![A-Za-z0-9])
+      |(?P<bare>[{_LATIN}]{{1,{_WINDOW}}})
+      |[^\s{_LATIN}“‘「]{{1,40}})""",
     re.VERBOSE,
 )
-_LINK = re.compile(
-    r"(?i)is|was|are|be|to|now|'s|’s|as|reads|remains|[:=—–→-]|[-=]>|ist|lautet|es|est|é|è"
-    r"|.*[是为為成：は는은]"
+_IS = re.compile(
+    r"(?i)is:?|was|are|be|it['’]s|['’]s|reads|remains|[:=→]|[-=]>|ist|lautet|es|est|é|è|это"
+    r"|.*(?:[是为為成：は는은]了?|就是)"
 )
-_HEDGE = re.compile(r"(?i)now|just|still|simply|actually|currently|literally|probably|this|set")
+_WEAK_LINK = re.compile(r"(?i)to|as|[—–|-]")
+_HEDGE = re.compile(
+    r"(?i)(?:now|just|still|simply|actually|currently|literally|probably|this|set|below):?"
+)
+# What may follow "password" if it is the thing spoken of, and not as in "password manager".
+_QUALIFIER = re.compile(
+    r"(?i)(?:for|of|on|at|in|from|with|that|which|i|we|you|they|he|she|would|will|should|has|had"
+    r"|used|changed|here|again|it|de|du|del|da|do|für|von|от|для)\b.*|[(,?].*"
+)
 _MINE = re.compile(r"(?i)\b(?:my|our|his|her|their|wi-?fi|admin|root)\b(?: [\w'-]+){0,2} \Z")
+_CLAUSE_END = re.compile(r"[.,;!?\n]| and | but | so ")
 
 
 def stated(text: str, start: int, end: int, *, password: bool) -> Span | None:
     """The value in "my password for the router is …", read to the end of the sentence."""
-    position, linked, direct = end, True, True
-    personal = password and bool(_MINE.search(text[max(0, start - 40) : start]))
-    if text[end : end + 1] in ('"', "'", "`", "(", "[", "]", ".", "_", "=", ")", "/", "-"):
-        if not text.startswith("'s ", end):
+    lead = text[max(0, start - 40) : start]
+    if re.match(r"""[-"`()\[\]}._=/|>@]|'(?!s )|:\S|, \w+[:=]""", text[end : end + 24]):
+        return None  # program text, which `assigned` reads
+    if not password and _OTHER_KEY.search(lead + text[start:end]):
+        return None
+    position = end
+    direct = True  # nothing but links has come since the cue
+    linked = True  # the value may come next
+    said = False  # "is" has come, so the value must come next
+    for _ in range(_MOST_WORDS):
+        if not (token := _TOKEN.match(text, position)):
             return None
-    said = False  # an "is" came, and nothing since but hedges
-    while position < end + _WINDOW and (token := _TOKEN.match(text, position)):
-        if "\n" in text[position : token.start(token.lastgroup or 0)] and not (said and linked):
+        if "\n" in token["space"] and not (said and text[position - 1] in ":："):
             return None
         position = token.end()
-        word = token[0].strip()
-        if _LINK.fullmatch(word):
-            said, linked = word not in ("to", "as", "-"), True
+        word = text[token.end("space") : position]
+        if _IS.fullmatch(word) or _WEAK_LINK.fullmatch(word):
+            said, linked = bool(_IS.fullmatch(word)), True
             continue
-        if linked and (span := _stated_value(text, token, password, said, personal, direct)):
-            return span
-        if _HEDGE.fullmatch(word.rstrip(":")) and linked:
+        if linked and (span := _stated_value(text, token, password)):
+            number = text[span[0] : span[1]].isdigit()
+            return None if number and not _is_code(text, start, span, said, direct) else span
+        if linked and _HEDGE.fullmatch(word):
+            said = said or word.endswith(":")
             continue
-        if said or word[-1] in ".!?;。！？；" or "，" in word:
+        if said:
+            return _stated_words(text, token, bool(_MINE.search(lead))) if password else None
+        compound = token.start() == end and not _QUALIFIER.fullmatch(word)
+        if compound or word[-1] in ".!;。！；":
             return None
         said = linked = word.endswith(":")
         direct = False
     return None
 
 
-def _stated_value(
-    text: str, token: re.Match[str], password: bool, said: bool, personal: bool, direct: bool
-) -> Span | None:
+def _is_code(text: str, start: int, span: Span, said: bool, direct: bool) -> bool:
+    """A number after the cue is more often a year, a length or a pin on a board."""
+    if re.match(r" (?:char|digit|bit|byte|day|time|letter)", text[span[1] : span[1] + 8]):
+        return False
+    shortest = 3 if text[start : start + 2].lower() == "cv" else 4 if said or direct else 6
+    return span[1] - span[0] >= shortest
+
+
+def _stated_value(text: str, token: re.Match[str], password: bool) -> Span | None:
     group = "quoted" if token["quote"] else "bare"
     value = token[group] or ""
     if group == "bare":
         value = value.rstrip(".,;:?)\"'")
-    span = (token.start(group), token.start(group) + len(value))
     if not value or values.is_stand_in(value) or values.is_expression(value):
         return None
-    if not password:
-        return span if values.is_generated(value, 12) and not value.startswith("0x") else None
-    if values.is_unlike_a_word(value):
-        # "Reset the password for ticket 4521 to 2026" holds numbers that are not the password.
-        return span if not value.isdigit() or said or len(value) >= 6 else None
-    if group == "quoted":
-        return span if personal and values.is_literal_password(value) else None
-    if not (said and personal):
-        return None
-    clause = re.split(r"[.,;!?\n]| and | but | so ", text[span[0] : span[0] + _WINDOW])[0].rstrip()
-    if values.is_chosen_word(clause) or values.is_passphrase(clause.lower().split()):
-        return span[0], span[0] + len(clause)
+    if password:
+        found = value.isdigit() or (values.is_unlike_a_word(value) and " " not in value)
+    else:
+        found = ":" not in value[:12] and values.is_generated(value, 12) and value[:2] != "0x"
+    start = token.start(group)
+    return (start, _whole_end(text, start, start + len(value))) if found else None
+
+
+def _stated_words(text: str, token: re.Match[str], personal: bool) -> Span | None:
+    """A password made of plain words, which only its place in the sentence gives away."""
+    if token["quote"]:
+        return token.span("quoted") if values.is_literal_password(token["quoted"]) else None
+    start = token.end("space")
+    clause = _CLAUSE_END.split(text[start : start + _WINDOW])[0].rstrip()
+    # Manuals say "the password is …" and "password: …" of many things.
+    spoken = (
+        personal or text[max(0, token.start() - 15) : token.start()].lower() == "the password is"
+    )
+    if (spoken and values.is_chosen_word(clause)) or (
+        personal and values.is_passphrase(clause.lower().split())
+    ):
+        return start, start + len(clause)
     return None

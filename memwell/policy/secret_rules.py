@@ -112,7 +112,9 @@ def _card(text: str, match: Any, kind: str) -> Finding | None:
     if not values.is_card_number(digits):
         return None
     # One in ten long numbers passes the Luhn check, so what stands around it must agree.
-    in_a_row = re.search(r"\b\d{4} \Z", before) or re.match(r" \d{4}\b", text[end : end + 6])
+    in_a_row = re.search(r"\b[\dA-F]{4,5}\s\Z", before) or re.match(
+        r" [\dA-F]{4}\b", text[end : end + 6]
+    )
     doubtful = _ID_CUE.search(before) if number.isdigit() else in_a_row
     return None if doubtful and not _CARD_CUE.search(before) else Finding(start, end, kind)
 
@@ -131,7 +133,7 @@ _PASSWORD_WORDS = (
 )
 _KEY_WORDS = (
     r"(?i)\b(?:(?:api|access|secret|private|auth|license|my|our|the|this|new)[ _-]?(?:\w+ )?key"
-    r"|token|secret|credentials?)\b|密钥|密鑰|秘钥|令牌|APIキー"
+    r"|(?-i:[A-Z]\w+ key)|token|secret|credentials?)\b|密钥|密鑰|秘钥|令牌|APIキー"
 )
 _KEY_LINE = r"(?:\s|\\+[nr])+"
 
@@ -172,8 +174,13 @@ CREDENTIALS = (
         r"hooks\.slack\.com/(?:services|workflows)/([\w/]{20,})"
         r"|discord(?:app)?\.com/api/webhooks/\d+/([\w-]{20,})"
         r"|[?&](?:sig|key|X-Amz-Signature|X-Goog-Signature)=([\w%+/=-]{32,})"
-        r"|://([\w-]{20,}):?@",
+        r"|https?://([\w-]{20,}):?@",
         _when(_is_token),
+    ),
+    Rule(
+        "cookie",
+        r"""\b(?:Set-)?Cookie: ([\w.-]+=[^\s;"'\\]*(?:; ?[\w.-]+=[^\s;"'\\]*)*)""",
+        _when(lambda value: context.is_field_secret("cookie", "cookie", value)),
     ),
     Rule("token", r"\b(?:[Bb]earer|BEARER) +([\w.~+/-]{12,}=*)", _when(_is_token)),
     Rule(
@@ -187,14 +194,15 @@ CREDENTIALS = (
         r"""\bcurl\b[^\n]*? (?:-u ?|--user[ =])["']?[^\s:]+:([^\s"']+)"""
         r"""|\b(?:mysql\w*|mariadb)(?: +[\w.=-]+)*? -p["']?([^\s"']+)"""
         r"""|\b(?:sshpass -p ?|redis-cli(?: +[\w.-]+)*? -a |login(?: +[\w.-]+)*? -p )["']?([^\s"']+)"""
-        r"""|(?:IDENTIFIED BY|identified by|PASSWORD|with password) '([^'\n]+)'""",
+        r"""|(?:IDENTIFIED BY|' identified by|PASSWORD|with password) '([^'\n]+)'"""
+        r"""|(?:\bauth ?= ?|BasicAuth)\(["'][^"'\n]+["'], ?["']([^"'\n]+)["']""",
         _when(values.is_literal_password),
     ),
     Rule(
         "secret",
         r"(?i)((?:pass(?:word|wd|phrase|code|wort)?|pwd?|psk|secret|token|key(?:_base)?|credential"
-        r"""|auth(?:orization)?|pin_?code|密码|密碼|口令|密钥|令牌)s?_?\d?)(?:\\?["']\]?|\*\*|`)?"""
-        r"[ \t]*[:=：>]",
+        r"""|auth(?:orization)?|pin_?code|cv[vc]|cookie|密码|密碼|口令|密钥|令牌)s?_?\d?)(?:\\?["']\]?|\*\*|`)?"""
+        r"(?:[ \t]*[:=：>]|\r?\n *value:)",
         _assigned,
     ),
     Rule("password", _PASSWORD_WORDS, _stated),
@@ -203,7 +211,8 @@ CREDENTIALS = (
         "password",
         r"""(?i)([^\s"'`]+)["'`]? (?:is|as|was) (?:my|our|the|your) (?:[\w-]+ ){0,2}pass(?:word|code)\b"""
         r"|\b(?:log ?in|sign ?in|logon|creds|credentials)(?: with| as| is| are|:)+"
-        r" [\w.@-]+(?: ?/ ?|:)([!-~]*[!#-&*+/-9=@-Z^-z])",
+        r" [\w.@-]+(?: ?/ ?|:)([!-~]*[!#-&*+/-9=@-Z^-z])"
+        r"|\b(?:user|username|login):? \S+ pass ([!-~]*[!#-&*+/-9=@-Z^-z])",
         _when(_is_clear_password),
     ),
     Rule(

@@ -10,7 +10,7 @@ _STAND_IN = re.compile(
     r"""(?ix)
     ^[<\[({].*[>\])}]$ | ^[<\[{]+[a-z_ ]+$ | \[REDACTED | \$\{ | \$\( | \{\{ | \{[\w.\[\]'"]*\}
     | ^(?-i:\$[A-Za-z_]+|\$[A-Z_][A-Z_0-9]+|\$\d)$ | ^%\w+%$ | %\(\w+\) | ^%[srd]$ | ^\#\{
-    | xxxx | ^x+$ | \*\*\* | \.\.\. | … | •• | ^[\W_]*$
+    | &(?:lt|gt|quot|\#x3c); | <\$\w+> | xxxx | ^x+$ | \*\*\* | \.\.\. | … | •• | ^[\W_]*$
     | (?:^|[^a-z])(?:your|placeholder|redacted|insert|replace)(?:[^a-z0-9]|$) | [-_]here$
     | ^your[a-z]+$ | ^(?:none|null|nil|true|false|undefined|n/a|todo|tbd)$
     """
@@ -19,12 +19,16 @@ _CREDENTIAL_WORD = r"pass(?:word|wd|phrase|code)?|pwd?|secret|token|key|credenti
 _NAME_OF_ONE = re.compile(
     rf"(?i:(?:[a-z]+[-_. ])*(?:{_CREDENTIAL_WORD})(?:[-_. ][a-z]+)*:?|[a-z]*password)"
     r"|[a-z]+(?:[A-Z][a-z]+)*(?:Password|Secret|Token|Key)\d?|password[12]"
+    r"|[A-Z]\w+(?:PrivateKey|Token)"
 )
 _EXPRESSION = re.compile(
     r"[*&!@:]?[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)+!?"
     r"|_*[a-z]+\d?(?:_[a-z]+\d?)+|_*[A-Z]+\d?(?:_[A-Z]+\d?)+|[(\[{].*|[A-Za-z]+=.*"
+    r"|,?\$[A-Za-z_][A-Za-z_:]*(?:[-)\[{].*)?"
 )
-_REFERENCE = re.compile(r"(?i)[a-z][a-z0-9+]*://|arn:|[~.]{0,2}/[\w.-]+/|[a-z]:\\|\$(?:2|argon)")
+_REFERENCE = re.compile(
+    r"(?i)[a-z][a-z0-9+]*://|arn:|[~.]{0,2}/[\w.-]+/|[a-z]:\\|\$(?:2[aby]\$|argon)|pbkdf2"
+)
 _TECHNICAL = re.compile(
     r"(?i)(?:sha|md|aes|rsa|utf|base|pbkdf|argon|oauth|pkcs|ipv|wpa|rfc|iso|tls|x|v|u?int|cp)"
     r"-?\#?[\d.]+[a-z]{0,2}(?:-\w+)*|[\d.,+-]+-?(?:char|digit|bit|byte|day|letter|word)\w*"
@@ -33,7 +37,7 @@ _TECHNICAL = re.compile(
 )
 _WORD_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
-FUNCTION_WORDS = frozenset(
+_FUNCTION_WORDS = frozenset(
     """a about after again all also always an and any are as at be because been before being both
     but by can could did do does down each either even ever every for from had has have he her
     here him his how i if in into is it its just less like may me more most much must my neither
@@ -69,16 +73,23 @@ def is_generated(value: str, shortest: int = 16) -> bool:
     """Made by a machine: long, and not a row of words such as ``access_token_v2``."""
     if len(value) < shortest or not re.fullmatch(r"[\w.~+/=:|!@#$%^&*-]+", value, re.ASCII):
         return False
+    if re.match(r"(?:com|org|net|io)\.[a-z]+\.", value):
+        return False
     pieces = _WORD_PIECE.findall(value)
     digits = sum(len(piece) for piece in pieces if piece.isdigit())
-    in_words = sum(len(p) for p in pieces if 3 <= len(p) <= 14 and p[1:].islower())
-    if value.isupper():
-        in_words = sum(len(p) for p in pieces if 3 <= len(p) <= 14 and p.isalpha())
+    in_words = sum(len(piece) for piece in pieces if _is_pronounceable(piece))
     letters = sum(map(len, pieces)) - digits
     if not letters:
         return value.isdigit()
     scrambled = len(pieces) >= 6 and (letters + digits) / len(pieces) < 3.2
     return digits >= 3 or scrambled or in_words < 0.6 * (letters + digits)
+
+
+def _is_pronounceable(piece: str) -> bool:
+    vowels = sum(map(piece.lower().count, "aeiouy"))
+    return (
+        piece.isalpha() and 3 <= len(piece) <= 20 and (len(piece) < 9 or vowels >= len(piece) / 4)
+    )
 
 
 def is_unlike_a_word(value: str) -> bool:
@@ -96,8 +107,8 @@ def is_chosen_word(value: str) -> bool:
     if len(word) < 4 or not re.fullmatch(r"[a-z]+(?:[-_][a-z]+)*", word):
         return False
     if len(re.split("[-_]", word)) >= 3:
-        return FUNCTION_WORDS.isdisjoint(re.split("[-_]", word))
-    return not (word in FUNCTION_WORDS or word in _DESCRIPTIONS or _DESCRIBING.fullmatch(word))
+        return _FUNCTION_WORDS.isdisjoint(re.split("[-_]", word))
+    return not (word in _FUNCTION_WORDS or word in _DESCRIPTIONS or _DESCRIBING.fullmatch(word))
 
 
 def is_literal_password(value: str) -> bool:
@@ -107,7 +118,9 @@ def is_literal_password(value: str) -> bool:
     words = value.lower().rstrip(".:!").split()
     if len(words) > 1:
         about_one = re.search(_CREDENTIAL_WORD, value, re.IGNORECASE)
-        return value.islower() and not about_one and is_passphrase(words)
+        if about_one or not _FUNCTION_WORDS.isdisjoint(words):
+            return False
+        return any(map(str.isdigit, value)) or (value.islower() and is_passphrase(words))
     if not value.isascii() and value.isalpha():
         return False  # a translated label
     return value == "secret" or value.lower() not in _DESCRIPTIONS
@@ -117,7 +130,7 @@ def is_passphrase(words: list[str]) -> bool:
     """Several words that do not make a phrase of the language."""
     return (
         3 <= len(words) <= 24
-        and all(word.isalnum() and word not in FUNCTION_WORDS for word in words)
+        and all(word.isalnum() and word not in _FUNCTION_WORDS for word in words)
         and sum(map(is_chosen_word, words)) >= 0.7 * len(words)
     )
 

@@ -25,6 +25,8 @@ _PLACEHOLDER = re.compile(r"\[REDACTED:(\w{1,40})\]")
 _IDENTITY = frozenset(
     {"user_id", "tenant_id", "thread_id", "checkpoint_id", "checkpoint_ns", "run_id", "message_id"}
 )
+# One in ten long ids would pass for a card number.
+_NUMBER_FIELD = re.compile(r"(?:^id|_id|Id|ID)s?$|^(?:order|invoice|tracking|serial)")
 _LONGEST_FIELD_NAME = 80
 
 
@@ -85,12 +87,13 @@ class Scanner:
         if not suspects:
             return []
         text = text.encode(errors="replace").decode()  # RE2 refuses lone surrogates
-        found = [
-            finding
-            for rule, pattern in (self._rules[index] for index in sorted(suspects))
-            for match in pattern.finditer(text)
-            if (finding := rule.judge(text, match, rule.kind))
-        ]
+        found = []
+        for rule, pattern in (self._rules[index] for index in sorted(suspects)):
+            covered = 0
+            for match in pattern.finditer(text):
+                if match.end() > covered and (finding := rule.judge(text, match, rule.kind)):
+                    found.append(finding)
+                    covered = finding.end
         return _merge(found, text) if found else []
 
     def redact(self, text: str) -> str:
@@ -136,6 +139,8 @@ class Scanner:
         return suspects
 
     def _redact_field(self, text: str, name: str) -> str:
+        if text.isdigit() and _NUMBER_FIELD.search(name):
+            return text
         redacted = self.redact(text)
         kind = _field_kind(name)
         if kind is None or not text or _PLACEHOLDER.fullmatch(redacted):

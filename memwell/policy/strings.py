@@ -56,7 +56,8 @@ class Walk:
         """Return `value`, or a copy of it if any of its strings changed."""
         kind = type(value)
         if kind is str:
-            return self._text(value, field)
+            inline_file = in_message and field in ("url", "image_url") and value.startswith("data:")
+            return value if inline_file else self._text(value, field)
         if kind in _SCALARS:
             return value
         if isinstance(value, dict):
