@@ -86,7 +86,6 @@ class Database:
         self.scanner = Scanner(self.policy.secrets)
         self.keys = Keyring(keys_from_environment() if key is None else key)
         self.endpoint = Endpoint(url)
-        self.metrics = Metrics()
         self._clock = clock or partial(datetime.now, UTC)
         self._may_migrate = migrate
         self._closed = False
@@ -97,6 +96,7 @@ class Database:
     def _start_process(self) -> None:
         self._lock = threading.RLock()
         self._session: _Session | None = None
+        self.metrics = Metrics(self.policy, self._save_metrics)
         size = self.endpoint.pool.max_size if self.endpoint.pool else self.policy.pool_size
         self._executor = ThreadPoolExecutor(size, thread_name_prefix="memwell")
 
@@ -218,6 +218,7 @@ class Database:
             self.retry(install)
 
     def close(self) -> None:
+        self.metrics.flush()
         with self._lock:
             self._closed = True
             session, self._session = self._session, None
@@ -226,6 +227,18 @@ class Database:
             session.pool.close()
         if self.endpoint.server:
             self.endpoint.server.release()
+
+    def _save_metrics(self, minute: datetime, worker: UUID, totals: str) -> bool:
+        """One try only: metrics must never hold up the work that they measure."""
+        if (session := self._session) is None:
+            return False
+        try:
+            with session.pool.connection(1) as conn, conn.pipeline():
+                self.enter(conn, EVERYONE)
+                conn.execute(_SQL["save_metrics"], (minute, worker, totals))
+        except (psycopg.Error, ConfigError):
+            return False
+        return True
 
     def _refuse_if_closed(self) -> None:
         if self._closed:

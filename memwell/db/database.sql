@@ -10,3 +10,8 @@ FROM pg_roles WHERE rolname = current_user
 -- name: audit
 INSERT INTO audit (owner, at, id, event, actor, resource) VALUES (%s, %s, %s, %s, %s, %s)
 ON CONFLICT DO NOTHING
+
+-- name: save_metrics
+WITH expired AS (DELETE FROM metrics WHERE minute < now() - interval '7 days')
+INSERT INTO metrics (minute, worker, totals) VALUES (%s, %s, %s)
+ON CONFLICT (minute, worker) DO UPDATE SET totals = excluded.totals

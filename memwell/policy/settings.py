@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from memwell.errors import ConfigError
+from memwell.policy.health import RULES, Alert
 from memwell.policy.secrets import Secrets
 
 
@@ -20,6 +22,8 @@ class Policy:
         secrets: What is replaced by a placeholder before it is stored.
         pool_size: The most connections that one process opens.
         timeout: Seconds to wait for a connection, and to retry, before `StorageError`.
+        on_alert: Called, off the request's path, when a minute's figure passes its threshold.
+        thresholds: Alert thresholds by figure, in place of the defaults.
     """
 
     passages: bool = True
@@ -28,10 +32,14 @@ class Policy:
     secrets: Secrets = field(default_factory=Secrets)
     pool_size: int = 16
     timeout: float = 15.0
+    on_alert: Callable[[Alert], object] | None = None
+    thresholds: Mapping[str, float] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if self.pool_size < 1 or self.timeout <= 0:
             raise ConfigError("pool_size and timeout must be positive.")
+        if unknown := sorted(self.thresholds.keys() - RULES.keys()):
+            raise ConfigError(f"No alert is named {unknown[0]!r}. Choose from {', '.join(RULES)}.")
         zone(self.timezone)
 
 

@@ -1,0 +1,13 @@
+-- name: metrics
+SELECT date_bin(%s, minute, 'epoch'), totals FROM metrics
+WHERE minute >= date_trunc('minute', now() - %s) ORDER BY minute
+
+-- name: stored
+SELECT 'owners', count(*) FROM owners
+UNION ALL SELECT 'threads', count(*) FROM threads
+UNION ALL SELECT 'active_records', count(*) FROM records WHERE status = 'active'
+UNION ALL SELECT 'other_records', count(*) FROM records WHERE status <> 'active'
+UNION ALL SELECT 'passages', count(*) FROM passages
+UNION ALL SELECT 'bytes', sum(pg_total_relation_size(c.oid))::bigint
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE n.nspname = current_schema() AND c.relkind = 'r'
