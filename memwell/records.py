@@ -105,7 +105,8 @@ class Tabular:
     __slots__ = ()
 
     def _rows(self) -> list[dict[str, object]]:
-        raise NotImplementedError
+        """By default, one row of the dataclass's fields."""
+        return [{name: getattr(self, name) for name in getattr(self, "__dataclass_fields__", ())}]
 
     def _repr_html_(self) -> str:
         return html_table(self._rows())

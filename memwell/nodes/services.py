@@ -54,6 +54,7 @@ class Turn:
     project: str | None = None
     incognito: bool = False
     workflow_id: str | None = None
+    context: Callable[[], object] | None = None
 
     @property
     def request(self) -> str:

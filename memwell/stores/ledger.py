@@ -98,14 +98,13 @@ class Ledger:
             found.append((Owner(grant["owner"], owner.tenant), grant["name"], access))
         return found
 
-    def unobserved(self, owner: Owner, thread_id: str, message_ids: Iterable[str]) -> list[str]:
-        """Those of these messages that admission has not read yet."""
+    def observed(self, owner: Owner, thread_id: str, message_ids: Iterable[str]) -> set[str]:
+        """Those of these messages that admission has read."""
         if (cipher := self.read(owner).cipher) is None:
-            return list(message_ids)
+            return set()
         keys = {message_key(cipher, id_): id_ for id_ in message_ids}
         params = (owner.key, thread_key(thread_id), list(keys))
-        seen = {key for (key,) in self.db.fetch(owner.key, _SQL["observed"], params)}
-        return [id_ for key, id_ in keys.items() if key not in seen]
+        return {keys[key] for (key,) in self.db.fetch(owner.key, _SQL["observed"], params)}
 
     def owners(self) -> list[Owner]:
         """Everyone who has data here. For operators; no hot path may call it."""
