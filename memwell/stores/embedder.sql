@@ -1,0 +1,15 @@
+-- name: claim
+INSERT INTO settings (name, value) VALUES ('embeddings', %s) ON CONFLICT DO NOTHING
+
+-- name: read
+SELECT value FROM settings WHERE name = 'embeddings'
+
+-- name: replace
+INSERT INTO settings (name, value) VALUES ('embeddings', %s)
+ON CONFLICT (name) DO UPDATE SET value = excluded.value
+
+-- name: clear
+DELETE FROM {}
+
+-- name: invalidate
+UPDATE owners SET epoch = new_epoch()
