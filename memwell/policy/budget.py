@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from memwell.errors import ConfigError
@@ -28,6 +28,7 @@ class Shares:
     """A budget in tokens, for one model. `limit` is the most that a request may hold."""
 
     window: int
+    limit: int
     system: int
     instructions: int
     request: int
@@ -37,9 +38,20 @@ class Shares:
     tool_outputs: int
     reply: int
 
-    @property
-    def limit(self) -> int:
-        return self.window - self.reply
+    def within(self, limit: int) -> Shares:
+        """The same proportions under a lower limit."""
+        if limit == self.limit:
+            return self
+        parts = _DEFAULT_SHARES.keys() - {"reply"}
+        return replace(
+            self, limit=limit, **{n: getattr(self, n) * limit // self.limit for n in parts}
+        )
+
+
+def window_of(model: object) -> int | None:
+    """How many tokens a chat model reads, if its profile says."""
+    profile = getattr(model, "profile", None)
+    return profile.get("max_input_tokens") if isinstance(profile, Mapping) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +101,7 @@ class Budget:
         scaled = {name: n * left // whole for name, n in weights.items()}
         for name in scaled.keys() & {"memories", "summary"}:  # a cap does not grow unasked
             scaled[name] = min(scaled[name], weights[name] * window // _DEFAULT_WINDOW)
-        return Shares(window=window, **chosen, **scaled)
+        return Shares(window=window, limit=window - chosen["reply"], **chosen, **scaled)
 
     def _chosen(self) -> dict[str, int]:
         given = {"memories": self.memories, "summary": self.summary, "reply": self.reply}

@@ -1,0 +1,322 @@
+"""The prune node: the model's view of a thread, within the budget. The transcript is not changed.
+
+What a process remembers of a thread only saves work. It is checked against the messages and the
+owner's epoch on every call, so any worker can take any call.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
+from uuid import UUID
+
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.messages import BaseMessage
+
+from memwell.errors import BudgetError, StorageError
+from memwell.nodes.flow import Flow, blocking
+from memwell.nodes.services import Services, Turn
+from memwell.nodes.summarize import Summarizer
+from memwell.policy.budget import BudgetReport, Shares, window_of
+from memwell.policy.cache import BoundedCache
+from memwell.policy.calibration import calibrated, model_name, reported_tokens, shrunk
+from memwell.policy.exchanges import find_request
+from memwell.policy.identity import Owner, thread_key
+from memwell.policy.prompt import Draft, Prompt, Recaller, Request, Shown, standing_records
+from memwell.policy.sizes import FRAMING, Sizer, fingerprint
+from memwell.policy.summary import Summary, render, resolve, section_of
+from memwell.policy.summary_extract import link
+from memwell.policy.transcript import Chain
+from memwell.policy.view import Shortened
+from memwell.records import Record
+from memwell.stores import summaries
+from memwell.stores.holdings import Edit, Holdings
+
+__all__ = ["Prompt", "Pruner", "Request"]
+
+T = TypeVar("T")
+_log = logging.getLogger("memwell")
+_CACHE_BYTES = 64 << 20
+_BYTES_PER_MESSAGE = 110
+_BYTES_PER_LINE = 400
+
+
+@dataclass
+class _Thread:
+    """What this process knows of one thread. Each call works on a copy."""
+
+    epoch: int = 0
+    chain: Chain = field(default_factory=Chain)
+    summary: Summary = field(default_factory=Summary)
+    summary_link: bytes = b""
+    shown: tuple[Hashable, Shown] = (None, Shown())
+    shortened: Shortened = field(default_factory=dict)
+    request: int | None = None
+    stale_request: int | None = None  # the turn during which something was forgotten
+    ceiling: tuple[str, int] | None = None  # a model that overflowed, and the size to try
+    model: str = ""
+    report: BudgetReport | None = None
+    unmeasured: bool = False  # the last prompt's usage has not been seen yet
+
+    @property
+    def size(self) -> int:
+        texts = [self.shown[1].text, *(repr(m.content) for m in self.shortened.values())]
+        lists = _BYTES_PER_MESSAGE * len(self.chain.keys) + _BYTES_PER_LINE * len(
+            self.summary.lines
+        )
+        return 4_000 + lists + 2 * sum(map(len, texts))
+
+
+@dataclass
+class _Call:
+    turn: Turn
+    thread: _Thread
+    holdings: Holdings
+    records: Mapping[str, Record]
+    draft: Draft
+    notes: list[str]
+
+
+class Pruner:
+    """Builds each model call's prompt. One per `Memory`."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._sizer = Sizer(services.budget.counter)
+        self._summarizer = Summarizer(services, self._sizer)
+        self._threads: BoundedCache[tuple[UUID, Hashable, bool], _Thread] = BoundedCache(
+            _CACHE_BYTES
+        )
+        self._ratios: dict[str, float] = {}
+        self._unsaved: dict[tuple[UUID, UUID], BudgetReport] = {}
+
+    def prompt(self, turn: Turn, request: Request, recall: Recaller | None = None) -> Flow[Prompt]:
+        """The prompt for the next call, after a compaction if that is needed."""
+        call, prompt = yield from self._build(turn, request, recall)
+        call.thread.report, call.thread.unmeasured = prompt.report, True
+        self._services.db.metrics.observe("prompt.tokens", prompt.report.tokens)
+        if (thread := _stored_as(turn)) is not None:
+            self._unsaved[turn.owner.key, thread] = prompt.report
+            job = partial(self._save_report, turn.owner, call.holdings, thread, prompt.report)
+            self._services.defer(("budget report", turn.owner.key, thread), job)
+        return prompt
+
+    def compact(self, turn: Turn, request: Request) -> Flow[str | None]:
+        """Summarize now what the next call has no room for, and return the summary's id."""
+        _, prompt = yield from self._build(turn, request, None)
+        return prompt.summary_id
+
+    def call(
+        self,
+        turn: Turn,
+        request: Request,
+        recall: Recaller | None,
+        send: Callable[[list[BaseMessage]], Flow[T]],
+        on_prompt: Callable[[Prompt], object] = lambda prompt: None,
+    ) -> Flow[T]:
+        """`send` the prompt, and a smaller one if the provider finds it too long."""
+        for is_retry in (False, True):
+            on_prompt(prompt := (yield from self.prompt(turn, request, recall)))
+            try:
+                reply = yield from send(prompt.messages)
+                break
+            except ContextOverflowError as error:
+                self.overflowed(turn, prompt, error)
+                if is_retry:
+                    raise
+        self.observe(turn, prompt, reply)
+        return reply
+
+    def overflowed(self, turn: Turn, prompt: Prompt, error: ContextOverflowError) -> None:
+        """Make this thread's next prompts smaller than the one that the provider refused."""
+        self._services.db.metrics.count("prompt.overflows")
+        if thread := self._threads.get(_key(turn)):
+            thread.ceiling = (thread.model, shrunk(prompt.report.tokens, str(error)))
+
+    def observe(self, turn: Turn, prompt: Prompt, reply: object) -> None:
+        """Learn from the usage that `reply` reports how the model counts."""
+        if thread := self._threads.get(_key(turn)):
+            self._calibrate(thread, prompt.report, reply)
+
+    def explain(self, owner: Owner, thread_id: str) -> BudgetReport | None:
+        """The report of the thread's last model call, by whichever process made it."""
+        thread = thread_key(thread_id)
+        unsaved = self._unsaved.get((owner.key, thread))
+        return unsaved or summaries.read_report(self._services.db, owner, thread)
+
+    def discard(self, owner: Owner) -> None:
+        """Drop the owner's text from this process."""
+        self._threads.clear(lambda key: key[0] == owner.key)
+
+    def _save_report(
+        self, owner: Owner, holdings: Holdings, thread: UUID, report: BudgetReport
+    ) -> None:
+        try:
+            summaries.save_report(self._services.db, owner, holdings, thread, report)
+        finally:
+            if self._unsaved.get((owner.key, thread)) is report:
+                self._unsaved.pop((owner.key, thread), None)
+
+    def _build(
+        self, turn: Turn, request: Request, recall: Recaller | None
+    ) -> Flow[tuple[_Call, Prompt]]:
+        def begin() -> tuple[_Call, Prompt | int]:
+            call = self._begin(turn, request)
+            return call, self._plan(call, recall)
+
+        call, planned = yield from blocking(begin)
+        while isinstance(planned, int):
+            if not (yield from blocking(self._load, turn, call.thread, call.holdings)):
+                yield from self._summarize(call, planned)
+            planned = yield from blocking(self._plan, call, recall)
+        thread, cipher = call.thread, call.holdings.cipher
+        thread.shortened = call.draft.shortened
+        self._threads.put(_key(turn), thread, thread.size)
+        stored = cipher and thread.summary.covers and _stored_as(turn)
+        summary_id = (
+            str(summaries.summary_id(cipher, thread.summary_link)) if cipher and stored else None
+        )
+        report = replace(planned.report, notes=tuple(call.notes))
+        return call, replace(planned, report=report, summary_id=summary_id)
+
+    def _begin(self, turn: Turn, request: Request) -> _Call:
+        services, messages = self._services, turn.messages
+        holdings = Holdings() if turn.incognito else services.ledger.read(turn.owner)
+        known = self._threads.get(_key(turn))
+        thread = replace(known) if known else _Thread(holdings.epoch)
+        if thread.report and thread.unmeasured and len(messages) > len(thread.chain.keys):
+            self._calibrate(thread, thread.report, messages[len(thread.chain.keys)])
+        thread.chain, position = thread.chain.follow(messages), find_request(messages)
+        if forgot := thread.epoch not in (0, holdings.epoch):
+            thread.stale_request = position if position == thread.request else None
+        thread.epoch, thread.request, thread.model = (
+            holdings.epoch,
+            position,
+            model_name(request.model),
+        )
+        covers = thread.summary.covers
+        if not known or forgot or thread.chain.links[covers : covers + 1] != [thread.summary_link]:
+            thread.summary, thread.summary_link, thread.shown = Summary(), b"", (None, Shown())
+            self._load(turn, thread, holdings)
+
+        active = holdings.active(services.db.now())
+        records = {r.id: r for r in active if section_of(r.category, r.state)}
+        shares, notes = self._shares(thread, request)
+        standing = standing_records(records, turn.project)
+        try:
+            draft = Draft(
+                messages,
+                thread.chain.keys,
+                request,
+                standing,
+                shares,
+                self._sizer,
+                thread.shortened,
+            )
+        except BudgetError:
+            if known:  # the overflow may have come from a message that the next call lacks
+                known.ceiling = None
+            raise
+        return _Call(turn, thread, holdings, records, draft, notes)
+
+    def _shares(self, thread: _Thread, request: Request) -> tuple[Shares, list[str]]:
+        shares = self._services.budget.shares(window_of(request.model))
+        limit, notes = shares.limit, []
+        if (ratio := self._ratios.get(thread.model, 1)) > 1:
+            limit = int(limit / ratio)
+            notes.append(f"The model's reported usage calls for a margin of {ratio - 1:.0%}.")
+        if thread.ceiling and thread.ceiling[0] == thread.model and thread.ceiling[1] < limit:
+            limit = thread.ceiling[1]
+            notes.append("The provider refused a longer prompt, so the limit was lowered.")
+        return shares.within(limit), notes
+
+    def _calibrate(self, thread: _Thread, report: BudgetReport, reply: object) -> None:
+        thread.unmeasured = False
+        if reported := reported_tokens(reply):
+            ratio = self._ratios.get(thread.model, 1.0)
+            self._ratios[thread.model] = calibrated(ratio, report.tokens, reported)
+
+    def _plan(self, call: _Call, recall: Recaller | None) -> Prompt | int:
+        thread, summary = call.thread, call.thread.summary
+        if summary.covers:
+            tokens = call.draft.shares.summary - FRAMING
+            standing = {record.id for record in call.draft.standing}
+            versions = hash(tuple((r.id, r.version, len(r.sources)) for r in call.records.values()))
+            if (
+                key := (thread.summary_link, tokens, frozenset(standing), versions)
+            ) != thread.shown[0]:
+                # A model may have extracted records from these sentences since.
+                own = [
+                    r
+                    for r in call.holdings.records.values()
+                    if r.source.thread_id == call.turn.thread_id
+                ]
+                linked = replace(summary, lines=tuple(link(summary.lines, own)))
+                current = resolve(
+                    linked, {i: r for i, r in call.records.items() if i not in standing}
+                )
+                thread.shown = (
+                    key,
+                    Shown(summary.covers, *render(current, tokens, self._sizer.text)),
+                )
+        return call.draft.plan(thread.shown[1], recall)
+
+    def _load(self, turn: Turn, thread: _Thread, holdings: Holdings) -> bool:
+        """Take up a stored summary that covers more than the one at hand, if there is any."""
+        covers = range(thread.summary.covers + 1, len(turn.messages) + 1)
+        if (key := _stored_as(turn)) is None or holdings.cipher is None or len(turn.messages) < 2:
+            return False
+        links = thread.chain.links
+        found = summaries.find_summary(
+            self._services.db, turn.owner, holdings.cipher, key, covers, links.__getitem__
+        )
+        if found:
+            thread.summary, thread.summary_link = found, links[found.covers]
+        return found is not None
+
+    def _summarize(self, call: _Call, cut: int) -> Flow[None]:
+        turn, thread = call.turn, call.thread
+        span = range(max(thread.summary.covers, call.draft.head), cut)
+        owner = None if turn.incognito else turn.owner
+        tokens = self._services.budget.shares().summary
+        thread.summary, notes = yield from self._summarizer.extend(
+            thread.summary, turn.messages, span, tokens, owner
+        )
+        thread.summary_link = thread.chain.links[cut]
+        call.notes += [f"Messages {span.start} to {cut - 1} were summarized for this call.", *notes]
+        # A run in flight still holds what was forgotten during it, and may not store that again.
+        is_stale = thread.stale_request is not None and thread.stale_request == thread.request
+        if (key := _stored_as(turn)) is not None and not is_stale:
+            yield from blocking(self._store, call, key)
+
+    def _store(self, call: _Call, key: UUID) -> None:
+        ledger, thread = self._services.ledger, call.thread
+
+        def save(edit: Edit) -> Holdings:
+            if thread.epoch in (0, edit.epoch):
+                summaries.save_summary(edit, key, thread.summary_link, thread.summary)
+                return edit.holdings()
+            return call.holdings
+
+        try:
+            write = ledger.amend if thread.epoch else ledger.write
+            call.holdings = write(call.turn.owner, save) or call.holdings
+        except StorageError:
+            call.notes.append("The summary could not be stored; another process will rebuild it.")
+            _log.warning(call.notes[-1])
+
+
+def _stored_as(turn: Turn) -> UUID | None:
+    """The key under which this thread's summaries and report are stored, if they may be."""
+    return None if turn.incognito or turn.thread_id is None else thread_key(turn.thread_id)
+
+
+def _key(turn: Turn) -> tuple[UUID, Hashable, bool]:
+    """A conversation with no thread id is told from others by how it starts."""
+    if turn.thread_id is not None:
+        return turn.owner.key, turn.thread_id, turn.incognito
+    first = next((m for m in turn.messages if m.type != "system"), None)
+    return turn.owner.key, fingerprint(first) if first else None, turn.incognito

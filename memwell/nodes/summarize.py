@@ -1,0 +1,147 @@
+"""The summarize node: extending a summary over the messages that are about to leave the view.
+
+Sentences are always extracted. With a model, each piece is also written up by it, and the result
+is used only if it passes the check. Whatever the model does, a summary comes out.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+
+from memwell.nodes.flow import Flow, ask, blocking
+from memwell.nodes.services import Services
+from memwell.policy import summary_writing as writing
+from memwell.policy.budget import window_of
+from memwell.policy.calibration import shrunk
+from memwell.policy.exchanges import group
+from memwell.policy.identity import Owner
+from memwell.policy.sizes import Sizer
+from memwell.policy.summary import CRITICAL, Line, Summary, extend, outline
+from memwell.policy.summary_check import Verdict
+from memwell.policy.summary_extract import Remark, extract, link, read
+from memwell.policy.tokens import clip
+from memwell.records import Record
+
+_log = logging.getLogger("memwell")
+_TRIES = 2
+_FALLBACK = "Sentences were extracted instead."
+_LEAST_PIECE = 48
+_TASK_TOKENS = 200
+_PIECE_SHARE = 0.5  # of the summarizer's window; the rest holds the facts, earlier notes and reply
+_STORED_SHARES = 2  # more is stored than shown, for calls that have more room
+
+
+@dataclass
+class _Job:
+    """One compaction. `tokens` is the size of a piece, or 0 once the model is given up on."""
+
+    records: Sequence[Record]
+    earlier: str
+    tokens: int
+    notes: list[str] = field(default_factory=list)
+
+
+class Summarizer:
+    """Makes summaries. `Pruner` decides when, and stores them."""
+
+    def __init__(self, services: Services, sizer: Sizer) -> None:
+        self._services, self._sizer = services, sizer
+
+    def extend(
+        self,
+        summary: Summary,
+        messages: Sequence[BaseMessage],
+        span: range,
+        tokens: int,
+        owner: Owner | None,
+    ) -> Flow[tuple[Summary, list[str]]]:
+        """`summary` grown over `span`, for a share of `tokens`, and notes for the report.
+
+        Sentences are linked to the records of `owner`, if there is one.
+        """
+        services, count = self._services, self._sizer.text
+        records = (yield from blocking(services.ledger.versions, owner)) if owner else []
+        remarks, calls, lines = yield from blocking(self._read, messages, span, services.db.now())
+        notes: list[str] = []
+        if model := services.model:
+            window = services.budget.shares(window_of(model)).window
+            job = _Job(
+                records, _earlier(summary), int((window - _TASK_TOKENS) * _PIECE_SHARE), notes
+            )
+            lines = yield from self._write(model, remarks, lines, job)
+        turn = max((r.position for r in remarks if r.role == "user"), default=summary.turn)
+
+        def finish() -> Summary:
+            linked = [line for line in link(lines, records) if line.weight or line.record_id]
+            grown = extend(summary, linked + calls, span.stop, turn, _STORED_SHARES * tokens, count)
+            self._measure(linked, grown, remarks)
+            return grown
+
+        return (yield from blocking(finish)), list(dict.fromkeys(notes))
+
+    def _read(
+        self, messages: Sequence[BaseMessage], span: range, now: datetime
+    ) -> tuple[list[Remark], list[Line], list[Line]]:
+        exchanges = [e for e in group(messages, span.start)[0] if e[0].position in span]
+        remarks, calls = read(exchanges, self._services.db.scanner)
+        return remarks, calls, extract(remarks, now)
+
+    def _write(
+        self, model: BaseChatModel, remarks: Sequence[Remark], lines: Sequence[Line], job: _Job
+    ) -> Flow[list[Line]]:
+        if job.tokens < _LEAST_PIECE or not remarks:
+            return list(lines)
+        written: list[Line] = []
+        tokens = job.tokens
+        for piece in (
+            yield from blocking(writing.pieces, remarks, lines, tokens, self._sizer.count)
+        ):
+            if job.tokens == tokens:
+                try:
+                    written += yield from self._write_piece(model, piece, job)
+                    continue
+                except ContextOverflowError as error:
+                    job.tokens = shrunk(self._sizer.count(piece.text), str(error)) * 2 // 3
+                except Exception as error:
+                    # Its client has retried already, and the user is waiting. Only the type is
+                    # logged, as a provider's message may quote the request.
+                    job.tokens = 0
+                    job.notes.append(f"The summarizer raised {type(error).__name__}. {_FALLBACK}")
+                    _log.warning(job.notes[-1])
+            written += yield from self._write(model, piece.remarks, piece.lines, job)
+        return written
+
+    def _write_piece(
+        self, model: BaseChatModel, piece: writing.Piece, job: _Job
+    ) -> Flow[list[Line]]:
+        earlier = clip(job.earlier, job.tokens // 5, self._sizer.count)
+        verdict: Verdict | None = None
+        for _ in range(_TRIES):
+            reply = yield from ask(model, writing.request(piece, earlier, verdict))
+            text = self._services.db.scanner.redact(reply.text)
+            lines, verdict = yield from blocking(writing.review, text, piece, earlier)
+            if lines and verdict.passed:
+                unlinked = set(link(piece.lines, job.records))
+                recorded = [line.text for line in piece.lines if line not in unlinked]
+                return (yield from blocking(writing.merge, lines, piece, recorded))
+        job.notes.append(f"A written summary failed its check. {_FALLBACK}")
+        return list(piece.lines)
+
+    def _measure(self, lines: Sequence[Line], summary: Summary, remarks: Sequence[Remark]) -> None:
+        metrics, kept = self._services.db.metrics, set(summary.lines)
+        if critical := {(x.record_id, x.text): x for x in lines if x.weight >= CRITICAL}.values():
+            metrics.observe("summary.facts_kept", sum(x in kept for x in critical) / len(critical))
+        if remarks:
+            added = sum(len(x.text) for x in kept if x.position >= remarks[0].position)
+            metrics.observe("summary.compression", added / sum(len(r.text) for r in remarks))
+
+
+def _earlier(summary: Summary) -> str:
+    return outline((x.section, x.text) for x in summary.lines if x.text and x.weight >= CRITICAL)

@@ -1,0 +1,35 @@
+-- name: candidates
+SELECT id, covers FROM summaries
+WHERE owner = %s AND thread = %s AND covers > %s AND covers <= %s
+ORDER BY covers DESC
+
+-- name: body
+SELECT body FROM summaries WHERE owner = %s AND thread = %s AND id = %s
+
+-- name: insert
+INSERT INTO summaries (owner, thread, id, covers, body) VALUES (%s, %s, %s, %s, %s)
+ON CONFLICT (owner, thread, id) DO UPDATE SET body = excluded.body
+
+-- name: all
+SELECT thread, id, body FROM summaries WHERE owner = %s ORDER BY thread, covers
+
+-- name: delete
+DELETE FROM summaries
+WHERE owner = %(owner)s AND (%(thread)s::uuid IS NULL OR thread = %(thread)s)
+
+-- name: delete_thread
+WITH reports AS (DELETE FROM budget_reports WHERE thread = %(thread)s)
+DELETE FROM summaries WHERE thread = %(thread)s
+
+-- name: save_report
+-- Nothing is written for an owner or a thread that was deleted since the call. The report is
+-- safe to lose, so its commit does not wait for the disk.
+INSERT INTO budget_reports (owner, thread, body)
+SELECT owner, %(thread)s, %(body)s FROM owners, set_config('synchronous_commit', 'off', true)
+WHERE owner = %(owner)s AND epoch = %(epoch)s
+FOR KEY SHARE OF owners
+ON CONFLICT (owner, thread) DO UPDATE SET body = excluded.body
+
+-- name: report
+SELECT o.secret, r.body FROM budget_reports r JOIN owners o USING (owner)
+WHERE r.owner = %s AND r.thread = %s
