@@ -133,7 +133,8 @@ _PASSWORD_WORDS = (
 )
 _KEY_WORDS = (
     r"(?i)\b(?:(?:api|access|secret|private|auth|license|my|our|the|this|new)[ _-]?(?:\w+ )?key"
-    r"|(?-i:[A-Z]\w+ key)|token|secret|credentials?)\b|密钥|密鑰|秘钥|令牌|APIキー"
+    r"|(?-i:[A-Z]\w+ key)|token|secret|credentials?)\b|密钥|密鑰"
+    r"|秘钥|令牌|APIキー"
 )
 _KEY_LINE = r"(?:\s|\\+[nr])+"
 
@@ -185,7 +186,8 @@ CREDENTIALS = (
     Rule("token", r"\b(?:[Bb]earer|BEARER) +([\w.~+/-]{12,}=*)", _when(_is_token)),
     Rule(
         "token",
-        r"""(?i)authorization\\?["']?\]? ?[:=,] ?\\?["']?(?:basic|token|bot|apikey) +([\w.+/=-]{8,})""",
+        r"""(?i)authorization\\?["']?\]? ?[:=,] ?\\?["']?"""
+        r"(?:basic|token|bot|apikey) +([\w.+/=-]{8,})",
         _when(lambda value: not values.is_stand_in(value) and values.is_generated(value, 8)),
     ),
     Rule("password", r"""://[^\s:/"'<>\[\]]*:([^\s/"'<>]+)@[\w\[{$/]""", _when(_is_password)),
@@ -193,7 +195,8 @@ CREDENTIALS = (
         "password",
         r"""\bcurl\b[^\n]*? (?:-u ?|--user[ =])["']?[^\s:]+:([^\s"']+)"""
         r"""|\b(?:mysql\w*|mariadb)(?: +[\w.=-]+)*? -p["']?([^\s"']+)"""
-        r"""|\b(?:sshpass -p ?|redis-cli(?: +[\w.-]+)*? -a |login(?: +[\w.-]+)*? -p )["']?([^\s"']+)"""
+        r"""|\b(?:sshpass -p ?|redis-cli(?: +[\w.-]+)*? -a |login(?: +[\w.-]+)*? -p )"""
+        r"""["']?([^\s"']+)"""
         r"""|(?:IDENTIFIED BY|' identified by|PASSWORD|with password) '([^'\n]+)'"""
         r"""|(?:\bauth ?= ?|BasicAuth)\(["'][^"'\n]+["'], ?["']([^"'\n]+)["']""",
         _when(values.is_literal_password),
@@ -209,7 +212,8 @@ CREDENTIALS = (
     Rule("api_key", _KEY_WORDS, _stated),
     Rule(
         "password",
-        r"""(?i)([^\s"'`]+)["'`]? (?:is|as|was) (?:my|our|the|your) (?:[\w-]+ ){0,2}pass(?:word|code)\b"""
+        r"""(?i)([^\s"'`]+)["'`]? (?:is|as|was) (?:my|our|the|your) """
+        r"(?:[\w-]+ ){0,2}pass(?:word|code)\b"
         r"|\b(?:log ?in|sign ?in|logon|creds|credentials)(?: with| as| is| are|:)+"
         r" [\w.@-]+(?: ?/ ?|:)([!-~]*[!#-&*+/-9=@-Z^-z])"
         r"|\b(?:user|username|login):? \S+ pass ([!-~]*[!#-&*+/-9=@-Z^-z])",
@@ -237,7 +241,7 @@ PHONE = Rule(
     "phone",
     r"(\+[1-9](?:[ .-]?\(?\d\)?){7,14}\b|\(\d{3}\) ?\d{3}[ .-]\d{4}\b"
     r"|\b(?:1-)?\d{3}[.-]\d{3}[.-]\d{4}\b|\b1[3-9]\d[ -]?\d{4}[ -]?\d{4}\b)"
-    r"|(?i:\b(?:phone|mobile|cell|tel|whatsapp|(?:call|text|reach) (?:me|us)|my number)\b|电话|手机)"
-    r"[^\d\n.]{0,16}(\d(?:[ .-]?\d){6,14})\b",
+    r"|(?i:\b(?:phone|mobile|cell|tel|whatsapp|(?:call|text|reach) (?:me|us)|my number)\b"
+    r"|电话|手机)[^\d\n.]{0,16}(\d(?:[ .-]?\d){6,14})\b",
     _phone,
 )
