@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
+from memwell.policy.terms import terms
 from memwell.records import Said
 
 SIZE = 400  # a passage is about this many characters: a paragraph, or 90 tokens of English
@@ -17,6 +18,14 @@ _MOST = 500  # passages a message; the rest of a pasted book stays in its thread
 
 # The space after a sentence or a line. "1. " opens a list item, so it is no such place.
 _BREAK = re.compile(r"(?<=[^\d\s][.!?])\s+|(?<=[。！？])|\n\s*")
+_TIME_WORDS = frozenset(
+    """yesterday today tonight tomorrow ago last next since recently week weeks weekend month months
+    year years monday tuesday wednesday thursday friday saturday sunday january february march april
+    june july august september october november december""".split()  # noqa: SIM905
+)
+_FILLER = frozenset(terms("hi hey hello thanks ok okay oh well actually way btw fyi note remember"))
+_GAP = re.compile(r"[\s,;]*(?:\x00[\s.,;!。，！]*)+")
+_WORD = re.compile("[a-z]+")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -84,9 +93,19 @@ def _breaks(text: str, size: int) -> Iterator[int]:
         yield (last := end)
 
 
-def sentences(text: str) -> list[str]:
-    """The sentences and lines of `text`."""
-    return [sentence for sentence in _BREAK.split(text) if sentence.strip()]
+def asks(text: str) -> bool:
+    """Whether there is a question in `text`, so that the next message may be its answer."""
+    return "?" in text or "？" in text
+
+
+def only_asks(text: str) -> bool:
+    """Whether `text` is one question, and so tells nothing."""
+    return text.endswith(("?", "？")) and not _BREAK.search(text[:-1])
+
+
+def names_a_time(text: str) -> bool:
+    """Whether `text` may answer a question that begins with "when"."""
+    return not _TIME_WORDS.isdisjoint(_WORD.findall(text.lower()))
 
 
 def rewritten(pieces: Sequence[str], change: Callable[[str], str]) -> list[str]:
@@ -98,3 +117,12 @@ def rewritten(pieces: Sequence[str], change: Callable[[str], str]) -> list[str]:
             if changed[at - 1] and (whole := change(joined)) != joined:
                 changed[at - 1 : at + 1] = "", whole.strip()
     return changed
+
+
+def without(text: str, quotes: Sequence[str]) -> str:
+    """`text` with a mark in place of these words, or nothing if the rest says nothing."""
+    if not quotes:
+        return text
+    for words in sorted(quotes, key=len, reverse=True):
+        text = text.replace(words, "\x00")
+    return "" if _FILLER.issuperset(terms(text)) else _GAP.sub(" … ", text).strip()

@@ -26,14 +26,23 @@ _MOST_ARCHIVED = 2000  # read back for one query
 
 def add_passages(edit: Edit, said: Sequence[Said]) -> None:
     """Index these messages, in this order. A message that is already there stays as it is."""
-    rows = [
-        (UUID(passage.id), thread_key(passage.thread_id), passage.at, _seal(edit, passage))
-        for message in said
-        for passage in passages_of(message)
-    ]
-    if rows:
-        columns = map(list, zip(*rows, strict=True))
-        edit.conn.execute(_SQL["add"], [edit.owner.key, edit.generation, *columns])
+    put_passages(edit, [passage for message in said for passage in passages_of(message)])
+
+
+def put_passages(edit: Edit, passages: Sequence[Passage], *, archived: bool = False) -> int:
+    """Add these passages after those that are there. Returns how many were new."""
+    if not passages:
+        return 0
+    params = {
+        "owner": edit.owner.key,
+        "generation": edit.generation,
+        "archived": archived,
+        "ids": _keys(passage.id for passage in passages),
+        "threads": [thread_key(passage.thread_id) for passage in passages],
+        "times": [passage.at for passage in passages],
+        "bodies": [_seal(edit, passage) for passage in passages],
+    }
+    return edit.conn.execute(_SQL["add"], params).rowcount
 
 
 def read_passages(

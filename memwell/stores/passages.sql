@@ -1,7 +1,10 @@
 -- name: add
-INSERT INTO passages (owner, generation, id, thread, at, body, position)
-SELECT %s, %s, *
-FROM unnest(%b::uuid[], %b::uuid[], %b::timestamptz[], %b::bytea[]) WITH ORDINALITY
+INSERT INTO passages (owner, generation, archived, id, thread, at, body, position)
+SELECT %(owner)s, %(generation)s, %(archived)s, id, thread, at, body, number + (
+    SELECT coalesce(max(position), 0) FROM passages
+    WHERE owner = %(owner)s AND generation = %(generation)s)
+FROM unnest(%(ids)b::uuid[], %(threads)b::uuid[], %(times)b::timestamptz[], %(bodies)b::bytea[])
+     WITH ORDINALITY AS new (id, thread, at, body, number)
 ON CONFLICT (owner, id) DO NOTHING
 
 -- name: all

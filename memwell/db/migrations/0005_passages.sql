@@ -11,6 +11,6 @@ CREATE TABLE passages (
     body bytea NOT NULL,
     PRIMARY KEY (owner, id)
 );
-CREATE INDEX ON passages (owner, generation, position) WHERE NOT archived;
+CREATE INDEX ON passages (owner, generation, position);
 CREATE INDEX ON passages (owner, at) WHERE archived;
 CALL protect('passages');

@@ -14,7 +14,7 @@ CREATE TABLE record_vectors (
     owner uuid NOT NULL,
     id uuid NOT NULL,
     fingerprint bytea NOT NULL,  -- the record's, when it was embedded
-    embedding halfvec NOT NULL,
+    embedding halfvec,           -- NULL for a record that is only searched by keyword
     PRIMARY KEY (owner, id),
     FOREIGN KEY (owner, id) REFERENCES records ON DELETE CASCADE
 );

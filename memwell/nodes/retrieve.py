@@ -1,0 +1,243 @@
+"""Recall: search one user's memory, and render the best of it within a number of tokens."""
+
+from __future__ import annotations
+
+import hashlib
+import heapq
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, tzinfo
+from uuid import UUID
+
+import numpy as np
+
+from memwell.errors import ConfigError, InputError, MemwellError
+from memwell.nodes.embed import catch_up, embed_later
+from memwell.nodes.services import Services
+from memwell.policy.block import Block
+from memwell.policy.bm25 import Floats
+from memwell.policy.cache import BoundedCache
+from memwell.policy.dates import find_period
+from memwell.policy.identity import Owner
+from memwell.policy.ranking import Query, Search, Strategy
+from memwell.policy.selection import Selection
+from memwell.policy.settings import zone
+from memwell.policy.tokens import count_tokens
+from memwell.records import Category, Held, Hit, Recall, Record
+from memwell.stores.embedder import Embedder
+from memwell.stores.index import Index
+from memwell.stores.ledger import Holdings
+from memwell.stores.usage import Usage
+
+_LONGEST_QUERY = 4000  # characters; around a pasted text, the question is at one end or the other
+_FRESH = 32  # items with no vector yet that a recall embeds itself, so that it finds them
+_USED = 5  # hits of a block that count as a use
+_SLOW_FAILURE, _PAUSE = 1.0, 30.0  # seconds: an embedder that hangs is left alone for a while
+_BY_MEANING = (Strategy.HYBRID, Strategy.SEMANTIC, Strategy.TEMPORAL, Strategy.GRAPH)
+# Models differ in how near they put texts that have nothing in common: from 0 to over 0.7.
+_UNRELATED = (
+    "The glacier retreated several metres.",
+    "How do I reset this printer?",
+    "She tuned her violin before going on stage.",
+    "Interest rates were left unchanged.",
+    "Add two onions and let it simmer.",
+    "Who scored in the second half?",
+)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The result of one search, from which blocks of any size can be made."""
+
+    _retriever: Retriever
+    _owner: Owner
+    _found: Search
+    _zone: tzinfo
+    _shared: frozenset[str]
+    _degraded: str | None
+
+    def block(self, tokens: int, *, held: Held = Held(), lead: Sequence[Hit] = ()) -> Recall:  # noqa: B008
+        """The best that fits in `tokens`: first `lead`, and nothing that is `held`."""
+        if isinstance(tokens, bool) or not isinstance(tokens, int) or tokens < 0:
+            raise InputError(f"tokens must be a whole number, 0 or more, not {tokens!r}.")
+        services = self._retriever.services
+        count = services.budget.counter or count_tokens
+        block = Block(tokens, count)
+        weights = services.policy.weights
+        selection = Selection(self._found, weights, block, held, self._zone, self._shared)
+        selection.fill(lead)
+        recall = replace(block.recall(count), degraded=self._degraded)
+        used = (id_ for _, id_ in heapq.nlargest(_USED, selection.used))
+        self._retriever.usage.note(self._owner, used)
+        outcome = "degraded" if recall.degraded else "hit" if recall.hits else "empty"
+        services.db.metrics.count("recall.results", outcome=outcome)
+        return recall
+
+
+class Retriever:
+    """Searches memory. One per `Memory`: it holds the indexes of recent users."""
+
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self.usage = getattr(services, "usage", None) or Usage(services.db)
+        self._indexes: BoundedCache[UUID, Index] = BoundedCache(services.policy.index_bytes)
+        self._queries: BoundedCache[bytes, Floats] = BoundedCache(4 << 20)
+        self._baseline: float | None = None
+        self._down_until = 0.0
+
+    def rank(
+        self,
+        owner: Owner,
+        query: str,
+        *,
+        project: str | None = None,
+        as_of: datetime | None = None,
+        strategy: str = Strategy.HYBRID,
+        thread_id: str | None = None,
+        work: bool = True,
+    ) -> Ranking:
+        """Search the owner's memory as it is now, or as it was at `as_of`.
+
+        `thread_id` shows what holds for that thread only. `work` includes steps and lessons.
+        """
+        _check(query, project, as_of, strategy)
+        if strategy == Strategy.SEMANTIC and not self.services.embedder:
+            raise ConfigError('strategy="semantic" needs Memory(embeddings=…). Use "keyword".')
+        if len(query) > _LONGEST_QUERY:
+            query = f"{query[: _LONGEST_QUERY // 2]}\n{query[-_LONGEST_QUERY // 2 :]}"
+        db, ledger = self.services.db, self.services.ledger
+        with db.metrics.span("recall"):
+            holdings = ledger.read(owner)
+            local = zone(holdings.settings.get("timezone") or db.policy.timezone)
+            now = (as_of or db.now()).astimezone(local)
+            asked = Query(
+                text=query,
+                now=now,
+                strategy=Strategy(strategy),
+                project=project,
+                thread_id=thread_id,
+                period=find_period(query, now),
+                looks_back=as_of is not None,
+                work=work,
+            )
+            shared = self._shared(owner, as_of) if holdings.is_grantee else []
+            if (past := self._past(owner, asked)) is not None:
+                past += [record for _, record in shared]
+            index = self._index(owner, holdings)
+            found = index.search(asked, holdings, shared, past)
+            found, degraded = self._by_meaning(owner, index, found)
+            # One user's keywords are kept whatever their size: building them each time is no option.
+            self._indexes.put(owner.key, index, min(index.size, self._indexes.limit))
+        return Ranking(self, owner, found, local, frozenset(r.id for _, r in shared), degraded)
+
+    def reembed(self, progress: Callable[[int], object] = lambda count: None) -> int:
+        """Embed everyone's backlog. `progress` gets the size of each batch; the total is returned."""
+        owners = self.services.ledger.owners()
+        return sum(catch_up(self.services, owner, progress=progress) for owner in owners)
+
+    def discard(self, owner: Owner) -> None:
+        """Drop this process's index of the owner, and the text in it."""
+        self._indexes.pop(owner.key)
+
+    def _index(self, owner: Owner, holdings: Holdings) -> Index:
+        db, index = self.services.db, self._indexes.get(owner.key)
+        if index and index.epoch == holdings.epoch:
+            db.metrics.count("cache.lookups", cache="index", outcome="hit")
+            return index
+        db.metrics.count("cache.lookups", cache="index", outcome="miss")
+        uses = self.usage.read(owner) if holdings.cipher else {}
+        index = Index(db, owner, holdings.epoch, uses, self._indexes.limit // 2)
+        self._indexes.put(owner.key, index, 0)  # so that other threads wait for this build
+        return index
+
+    def _shared(self, owner: Owner, as_of: datetime | None) -> list[tuple[Owner, Record]]:
+        ledger = self.services.ledger
+        return [
+            (lender, record)
+            for lender, project, _ in ledger.lenders(owner)
+            for record in (
+                ledger.as_of(lender, as_of) if as_of else ledger.read(lender).active(self.services.db.now())
+            )
+            if (record.project or "").casefold() == project.casefold()
+            and record.category is not Category.DIGEST
+        ]
+
+    def _past(self, owner: Owner, query: Query) -> list[Record] | None:
+        """The versions to search in place of the active records, if the query is about the past."""
+        if query.looks_back:
+            return self.services.ledger.as_of(owner, query.now)
+        if query.strategy is Strategy.TEMPORAL:
+            versions = self.services.ledger.versions(owner)
+            return list({(r.id, r.text, r.state, r.due): r for r in versions}.values())
+        return None
+
+    def _by_meaning(self, owner: Owner, index: Index, found: Search) -> tuple[Search, str | None]:
+        """`found` with similarities, and what went wrong if they are missing or incomplete."""
+        embedder, query = self.services.embedder, found.query
+        if not (embedder and query.strategy in _BY_MEANING and query.text.strip()):
+            return found, None
+        if not found.visible.any():
+            return found, None
+        if (began := time.monotonic()) < self._down_until:
+            return found, "The embedder is not answering, so this search was by keyword only."
+        try:
+            vector = self._vector(embedder, query.text)
+        except MemwellError:
+            raise
+        except Exception as error:
+            if time.monotonic() - began > _SLOW_FAILURE:
+                self._down_until = time.monotonic() + _PAUSE
+            cause = type(error).__name__  # its message may quote what was sent
+            return found, f"The embedder failed ({cause}), so this search was by keyword only."
+        degraded = self._load_vectors(owner, index, query.text, len(vector))
+        baseline = self._unrelated(embedder)
+        similarity = (index.cosines(vector, found.view) - baseline) / (1 - baseline)
+        return replace(found, similarity=similarity), degraded
+
+    def _vector(self, embedder: Embedder, text: str) -> Floats:
+        key = hashlib.sha256(text.encode(errors="replace")).digest()
+        if (vector := self._queries.get(key)) is None:  # a tool loop asks the same at every step
+            vector = embedder.query(text)
+            self._queries.put(key, vector, vector.nbytes + 300)
+        return vector
+
+    def _load_vectors(self, owner: Owner, index: Index, query: str, dimensions: int) -> str | None:
+        def missing() -> int:
+            # The request itself was observed a moment ago, and need not be found.
+            return sum(item.text not in query for item in index.load_vectors(dimensions))
+
+        if not missing():
+            return None
+        try:
+            catch_up(self.services, owner, newest=_FRESH)
+        except MemwellError:
+            raise
+        except Exception:
+            pass  # what is still missing is reported below
+        if not (count := missing()):
+            return None
+        embed_later(self.services, owner)
+        return f"{count} items have no embedding yet, so they were searched by keyword only."
+
+    def _unrelated(self, embedder: Embedder) -> float:
+        """The cosine that this model gives to texts that have nothing in common."""
+        if self._baseline is None:
+            try:
+                vectors = embedder.documents(_UNRELATED)
+            except Exception:
+                return 0
+            cosines = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
+            self._baseline = min(max(float(cosines.mean()), 0), 0.9)
+        return self._baseline
+
+
+def _check(query: object, project: object, as_of: object, strategy: object) -> None:
+    if not isinstance(query, str):
+        raise InputError(f"The query must be text, not {type(query).__name__}.")
+    if project is not None and not isinstance(project, str):
+        raise InputError(f"project must be a name, not {type(project).__name__}.")
+    if as_of is not None and not (isinstance(as_of, datetime) and as_of.tzinfo):
+        raise InputError("as_of must be a datetime with a time zone, such as datetime.now(UTC).")
+    if strategy not in list(Strategy):
+        raise InputError(f"Unknown strategy {strategy!r}. Choose from {', '.join(Strategy)}.")

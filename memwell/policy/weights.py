@@ -1,0 +1,50 @@
+"""`Weights`: how much each signal adds to the score of a recalled item."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from memwell.errors import ConfigError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Weights:
+    """A score is the sum of signals between 0 and 1, each times its weight. `Hit.parts` lists them.
+
+        Policy(weights=Weights(recency=0.5))
+
+    Attributes:
+        keyword: Shares rare words with the query.
+        semantic: Is near the query in meaning.
+        neighbours: The messages around it match.
+        sitting: Its conversation matches.
+        speaker: Was said by someone whom the query names, or else by the user.
+        date: Falls in the period that the query names, or names a time when it asks "when".
+        project: Belongs to the project in question.
+        link: Is about something that a matching record mentions.
+        brevity: Takes few tokens.
+        importance: Is an important record.
+        confidence: Is certain. This part is what doubt takes off, so it is never positive.
+        recency: Is new. The signal halves every 30 days.
+        use: Was recalled often and lately.
+    """
+
+    keyword: float = 0.5
+    semantic: float = 0.4
+    neighbours: float = 0.7
+    sitting: float = 0.4
+    speaker: float = 0.5
+    date: float = 0.7
+    project: float = 0.3
+    link: float = 0.5
+    brevity: float = 0.3
+    importance: float = 0.1
+    confidence: float = 0.2
+    recency: float = 0.05
+    use: float = 0.05
+
+    def __post_init__(self) -> None:
+        for name, weight in vars(self).items():
+            if not isinstance(weight, int | float) or not 0 <= weight < math.inf:
+                raise ConfigError(f"Weights({name}={weight!r}): give a number, 0 or more.")
