@@ -60,7 +60,9 @@ def locomo(path: Path) -> Iterator[Conversation]:
                 )
                 for turn in talk[key]
             ]
-            sittings.append(Sitting(_time(talk[f"{key}_date_time"], "%I:%M %p on %d %B, %Y"), messages))
+            sittings.append(
+                Sitting(_time(talk[f"{key}_date_time"], "%I:%M %p on %d %B, %Y"), messages)
+            )
         known = {message.id for sitting in sittings for message in sitting.messages}
         questions = [
             Question(qa["question"], frozenset(evidence), _LOCOMO_KINDS[qa["category"]])

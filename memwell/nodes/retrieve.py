@@ -24,6 +24,7 @@ from memwell.policy.ranking import Query, Search, Strategy
 from memwell.policy.selection import Selection
 from memwell.policy.settings import zone
 from memwell.policy.tokens import count_tokens
+from memwell.policy.weights import Weights
 from memwell.records import Category, Held, Hit, Recall, Record
 from memwell.stores.embedder import Embedder
 from memwell.stores.index import Index
@@ -64,7 +65,7 @@ class Ranking:
         services = self._retriever.services
         count = services.budget.counter or count_tokens
         block = Block(tokens, count)
-        weights = services.policy.weights
+        weights = getattr(services.policy, "weights", None) or Weights()
         selection = Selection(self._found, weights, block, held, self._zone, self._shared)
         selection.fill(lead)
         recall = replace(block.recall(count), degraded=self._degraded)
@@ -81,7 +82,9 @@ class Retriever:
     def __init__(self, services: Services) -> None:
         self.services = services
         self.usage = getattr(services, "usage", None) or Usage(services.db)
-        self._indexes: BoundedCache[UUID, Index] = BoundedCache(services.policy.index_bytes)
+        self._indexes: BoundedCache[UUID, Index] = BoundedCache(
+            getattr(services.policy, "index_bytes", 512 << 20)
+        )
         self._queries: BoundedCache[bytes, Floats] = BoundedCache(4 << 20)
         self._baseline: float | None = None
         self._down_until = 0.0
@@ -157,7 +160,9 @@ class Retriever:
             (lender, record)
             for lender, project, _ in ledger.lenders(owner)
             for record in (
-                ledger.as_of(lender, as_of) if as_of else ledger.read(lender).active(self.services.db.now())
+                ledger.as_of(lender, as_of)
+                if as_of
+                else ledger.read(lender).active(self.services.db.now())
             )
             if (record.project or "").casefold() == project.casefold()
             and record.category is not Category.DIGEST

@@ -85,7 +85,9 @@ class Scores:
     parts: Mapping[str, Floats]
 
 
-def search(view: View, query: Query, archived: Sequence[int] = (), hop: Hop | None = None) -> Search:
+def search(
+    view: View, query: Query, archived: Sequence[int] = (), hop: Hop | None = None
+) -> Search:
     """Look the query up by keyword, in these `archived` slots too. The corpus must hold still."""
     hop = hop or Hop()
     visible, words = _visible(view, query, archived), terms(query.text)
@@ -101,7 +103,12 @@ def search(view: View, query: Query, archived: Sequence[int] = (), hop: Hop | No
         found = [match for match in matches if len(match.documents)]
         matches = sorted(found, key=lambda match: -match.rarity)[:_MOST_TERMS]
     return Search(
-        query=query, view=view, visible=visible, matches=matches, speakers=speakers, links=hop.records
+        query=query,
+        view=view,
+        visible=visible,
+        matches=matches,
+        speakers=speakers,
+        links=hop.records,
     )
 
 
@@ -130,7 +137,8 @@ def score(found: Search, weights: Weights, among: Mask) -> Scores:
     keyword, coverage = _keywords(found, among)
     similarity, semantic = _meaning(found, among)
     if strategy is Strategy.SEMANTIC and found.similarity is not None:
-        return _sum(among & (similarity >= _CLOSE), {"semantic": similarity})
+        near = (similarity >= _CLOSE) | (_best(similarity, _FEW) & (similarity > 0))
+        return _sum(near, {"semantic": similarity})
     if strategy in (Strategy.RECENCY, Strategy.PRIORITY):
         return _unasked(found, among, keyword)
 
@@ -211,7 +219,9 @@ def _meaning(found: Search, among: Mask) -> tuple[Floats, Floats]:
     return similarity * (similarity > floor), _scaled(np.maximum(similarity - floor, 0))
 
 
-def _context(found: Search, among: Mask, keyword: Floats, semantic: Floats) -> tuple[Floats, Floats]:
+def _context(
+    found: Search, among: Mask, keyword: Floats, semantic: Floats
+) -> tuple[Floats, Floats]:
     """How well the messages around each item match, and how well its sitting does.
 
     Each word of the query counts once, where it is strongest. So a question and its answer, which

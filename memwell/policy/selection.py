@@ -192,7 +192,9 @@ class Selection:
         if isinstance(item, Record):
             return []
         quotes = self._view.corpus.quotes.get((item.thread_id, item.message_id), ())
-        return [(id_, words) for id_, words in quotes if words in item.text and id_ in self._view.known]
+        return [
+            (id_, words) for id_, words in quotes if words in item.text and id_ in self._view.known
+        ]
 
     def _current(self, record_id: str, words: str) -> Record | None:
         """The record, if it is still what these words say."""
@@ -200,7 +202,9 @@ class Selection:
         if not self._visible[slot]:
             return None
         record = self._view.record(slot)
-        if record.version == 1 or _WORD.findall(words.lower()) == _WORD.findall(record.text.lower()):
+        if record.version == 1 or _WORD.findall(words.lower()) == _WORD.findall(
+            record.text.lower()
+        ):
             return record
         return record if record.sources and words == record.sources[-1].quote else None
 
@@ -212,7 +216,9 @@ class Selection:
     ) -> bool:
         item = self._items[slot]
         at = item.at if isinstance(item, Passage) else item.valid_from or item.created_at
-        parts = {name: value for name, part in self._parts.items() if (value := part.item(ranked_as))}
+        parts = {
+            name: value for name, part in self._parts.items() if (value := part.item(ranked_as))
+        }
         hit = Hit(line, record, ids, self._scores.total.item(ranked_as), parts)
         order = (self._view.at.item(slot), self._view.message.item(slot), slot)
         if not self._block.add(hit, at.astimezone(self._zone).date(), order):

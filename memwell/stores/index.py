@@ -85,7 +85,9 @@ class Index:
             shelf = self._shelve(holdings, shared, past)
             self._register(shelf.view, {record.id: owner for owner, record in shared}, query.now)
             hops = query.strategy in (Strategy.GRAPH, Strategy.HYBRID)
-            found = search(shelf.view, query, archived, shelf.graph.hop(query.text) if hops else None)
+            found = search(
+                shelf.view, query, archived, shelf.graph.hop(query.text) if hops else None
+            )
             return replace(found, use=self._use[: len(shelf.view)])
 
     def _shelve(
@@ -122,7 +124,9 @@ class Index:
             if not self._make_room(dimensions):
                 return []
             for owner in set(self._missing.values()):
-                wanted = [id_ for id_, whose in self._missing.items() if whose is owner or whose == owner]
+                wanted = [
+                    id_ for id_, whose in self._missing.items() if whose is owner or whose == owner
+                ]
                 for ids, rows in read_vectors(self._db, owner, wanted):
                     if rows.shape[1] != dimensions:  # the model is being changed
                         break
