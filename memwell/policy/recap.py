@@ -1,0 +1,143 @@
+"""What the model is told of its own work: the state, progress, lessons and earlier steps.
+
+These lines stand before the current request, so any change to them costs the provider's prompt
+cache for the whole tool loop. They therefore describe only what has left the view, and steps are
+listed in the order in which they ran: the lines change when the view is cut, a message cues an
+older step, an error recurs, or the app's state changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from memwell.policy.attempts import unresolved
+from memwell.policy.block import quote
+from memwell.policy.lessons import pertinent, track_record
+from memwell.policy.results import brief
+from memwell.policy.step_ranking import Ranked, rank_steps
+from memwell.policy.steps import Step, active, excerpt, in_run, pairs, steps_in
+from memwell.policy.tokens import Counter, clip
+from memwell.policy.workflows import open_line, tally
+from memwell.records import Category, Hit, Record
+
+_STATE_SHARE, _LESSON_SHARE, _PROGRESS_SHARE = 0.3, 0.4, 0.3  # the most of the room for each
+_LINE_TOKENS = 3  # what a block adds around each line
+_LATEST_STEPS, _OPEN_STEPS, _STEPS_OF_OTHER_THREADS = 3, 3, 4
+_LEAST_MATCH = 0.45  # for a step of another thread: about one rare word of the request
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Moment:
+    """A model call, as far as the choice of lines depends on it.
+
+    `held` names the messages that the prompt shows whole. `newest` are the texts of the last
+    exchange, and `earlier` those of the exchanges before it that are still in view.
+    """
+
+    now: datetime
+    thread_id: str | None = None
+    workflow_id: str | None = None
+    occasion: str = ""
+    request: str = ""
+    newest: Sequence[str] = ()
+    earlier: Sequence[str] = ()
+    held: Collection[str] = ()
+    tools: Collection[str] = ()
+    state: Mapping[str, Any] = field(default_factory=dict)
+
+
+class _Room:
+    def __init__(self, tokens: int, count: Counter) -> None:
+        self.whole = self.left = tokens
+        self._count = count
+
+    def take(self, hits: Iterator[Hit], share: float = 1.0) -> list[Hit]:
+        """Those of `hits` that fit, in order. After a few that do not, the room counts as full."""
+        taken, room, misses = [], min(self.left, int(self.whole * share)), 0
+        for hit in hits:
+            if (size := self._count(hit.text) + _LINE_TOKENS) <= room:
+                taken.append(hit)
+                room -= size
+                self.left -= size
+            elif (misses := misses + 1) > 4:
+                break
+        return taken
+
+
+def recap(records: Mapping[str, Record], moment: Moment, tokens: int, count: Counter) -> list[Hit]:
+    """The lines that lead a recalled block, within `tokens`."""
+    steps = steps_in(records.values(), moment.now)
+    run = [step for step in steps if in_run(step, moment.thread_id, moment.workflow_id)]
+    room = _Room(tokens, count)
+    lines = room.take(_state(moment, run, int(tokens * _STATE_SHARE), count))
+    lessons = room.take(_lessons(records, moment, run), _LESSON_SHARE)
+    lines += room.take(_progress(records, moment, run), _PROGRESS_SHARE)
+    lines += sorted(lessons, key=lambda hit: hit.text)
+    shown = {hit.record.id for hit in lines if hit.record}
+    unseen = [s for s in steps if s.message_id not in moment.held and s.id not in shown]
+    chosen = room.take(_steps(records, moment, unseen))
+    return lines + sorted(chosen, key=lambda hit: hit.record.details["seq"] if hit.record else 0)
+
+
+def _state(moment: Moment, run: Sequence[Step], tokens: int, count: Counter) -> Iterator[Hit]:
+    if not moment.state:
+        return
+    if text := clip(quote(pairs(moment.state)), tokens - 2 * _LINE_TOKENS, count):
+        yield Hit(f"Present state: {text}")
+    if latest := run[-_LATEST_STEPS:]:
+        told = "; ".join(f"{step.number} {brief(step.call, 60)} {step.status}" for step in latest)
+        yield Hit(f"Latest steps: {quote(told)}")
+
+
+def _lessons(records: Mapping[str, Record], moment: Moment, run: Sequence[Step]) -> Iterator[Hit]:
+    lessons = active(records.values(), Category.LESSON, moment.now)
+    current = [step for step in run if step.occasion == moment.occasion]
+    for lesson, again in pertinent(lessons, moment.request, current, moment.tools):
+        ids = tuple(source.message_id for source in lesson.sources if source.message_id)
+        if again or not ids or not all(id_ in moment.held for id_ in ids):
+            label = "Lesson for the error just met" if again else "Lesson from earlier work"
+            text = f"{label} ({track_record(lesson)}): {quote(lesson.text)}"
+            yield Hit(text, lesson, score=lesson.confidence)
+
+
+def _progress(records: Mapping[str, Record], moment: Moment, run: Sequence[Step]) -> Iterator[Hit]:
+    own = [step for step in run if step.workflow_id == moment.workflow_id]
+    # A changing state has already cost the cache, so then the steps in view are counted too.
+    told = own if moment.state else [step for step in own if step.message_id not in moment.held]
+    if not told or not (moment.workflow_id or moment.state):
+        return
+    ids = {step.id for step in told}
+    still_open = [step for step in unresolved(own) if step.id in ids]
+    name = f"Workflow {quote(brief(moment.workflow_id, 60))}" if moment.workflow_id else "Progress"
+    yield Hit(
+        f"{name}{'' if moment.state else ', before the calls below'}: {tally(told, still_open)}."
+    )
+    unseen = [step for step in reversed(still_open) if step.message_id not in moment.held]
+    for step in sorted(unseen, key=lambda step: step.status != "begun")[:_OPEN_STEPS]:
+        yield Hit(open_line(step), records[step.id])
+
+
+def _steps(records: Mapping[str, Record], moment: Moment, steps: Sequence[Step]) -> Iterator[Hit]:
+    told: set[str] = set()
+    others = 0
+    for ranked in rank_steps(steps, moment.request, moment.state, moment.newest, moment.earlier):
+        step = ranked.step
+        if in_run(step, moment.thread_id, moment.workflow_id):
+            label = f"Step {step.number}"
+        elif others < _STEPS_OF_OTHER_THREADS and _matches(ranked):
+            label = f"In another conversation, on {step.at:%Y-%m-%d}"
+        else:
+            continue
+        if (text := excerpt(step, ranked.wanted)) not in told:
+            told.add(text)
+            others += not label.startswith("Step")
+            yield Hit(f"{label}: {quote(text)}", records[step.id], (), ranked.score, ranked.parts)
+
+
+def _matches(ranked: Ranked) -> bool:
+    """Whether a step of another thread is worth showing. Its failures speak through lessons."""
+    match = max(ranked.parts.get("relevance", 0), ranked.parts.get("context", 0) / 2)
+    return ranked.step.status == "done" and match >= _LEAST_MATCH
