@@ -188,7 +188,7 @@ def excerpt(step: Step, wanted: Collection[object]) -> str:
 
 def step_line(record: Record, wanted: Collection[object] = ()) -> str:
     """A step's record as a line of a recalled block."""
-    return f"Tool call on {record.created_at:%Y-%m-%d}: {quote(excerpt(to_step(record), wanted))}"
+    return f"[step] {quote(excerpt(to_step(record), wanted))}"
 
 
 def _describe(step: Step, values: Sequence[str]) -> str:
