@@ -13,7 +13,6 @@ from functools import partial
 from typing import TypeVar
 from uuid import UUID
 
-from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import BaseMessage
 
 from memwell.errors import BudgetError, StorageError
@@ -22,7 +21,7 @@ from memwell.nodes.services import Services, Turn
 from memwell.nodes.summarize import Summarizer
 from memwell.policy.budget import BudgetReport, Shares, window_of
 from memwell.policy.cache import BoundedCache
-from memwell.policy.calibration import calibrated, model_name, reported_tokens, shrunk
+from memwell.policy.calibration import calibrated, is_overflow, model_name, reported_tokens, shrunk
 from memwell.policy.exchanges import find_request
 from memwell.policy.identity import Owner, thread_key
 from memwell.policy.prompt import Draft, Prompt, Recaller, Request, Shown, standing_records
@@ -123,18 +122,20 @@ class Pruner:
             try:
                 reply = yield from send(prompt.messages)
                 break
-            except ContextOverflowError as error:
-                self.overflowed(turn, prompt, error)
-                if is_retry:
+            except Exception as error:
+                if not self.overflowed(turn, prompt, error) or is_retry:
                     raise
         self.observe(turn, prompt, reply)
         return reply
 
-    def overflowed(self, turn: Turn, prompt: Prompt, error: ContextOverflowError) -> None:
-        """Make this thread's next prompts smaller than the one that the provider refused."""
+    def overflowed(self, turn: Turn, prompt: Prompt, error: Exception) -> bool:
+        """Whether `error` refuses `prompt` as too long. If so, the next ones are smaller."""
+        if not is_overflow(error):
+            return False
         self._services.db.metrics.count("prompt.overflows")
         if thread := self._threads.get(_key(turn)):
             thread.ceiling = (thread.model, shrunk(prompt.report.tokens, str(error)))
+        return True
 
     def observe(self, turn: Turn, prompt: Prompt, reply: object) -> None:
         """Learn from the usage that `reply` reports how the model counts."""

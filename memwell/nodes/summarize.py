@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
@@ -19,7 +18,6 @@ from memwell.nodes.flow import Flow, ask, blocking
 from memwell.nodes.services import Services
 from memwell.policy import summary_writing as writing
 from memwell.policy.budget import window_of
-from memwell.policy.calibration import shrunk
 from memwell.policy.exchanges import group
 from memwell.policy.identity import Owner
 from memwell.policy.sizes import Sizer
@@ -107,14 +105,8 @@ class Summarizer:
                 try:
                     written += yield from self._write_piece(model, piece, job)
                     continue
-                except ContextOverflowError as error:
-                    job.tokens = shrunk(self._sizer.count(piece.text), str(error)) * 2 // 3
                 except Exception as error:
-                    # Its client has retried already, and the user is waiting. Only the type is
-                    # logged, as a provider's message may quote the request.
-                    job.tokens = 0
-                    job.notes.append(f"The summarizer raised {type(error).__name__}. {_FALLBACK}")
-                    _log.warning(job.notes[-1])
+                    job.fail(error, self._sizer.count(piece.text))
             written += yield from self._write(model, piece.remarks, piece.lines, job)
         return written
 

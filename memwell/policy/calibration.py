@@ -6,6 +6,8 @@ import math
 import re
 from collections.abc import Mapping
 
+from langchain_core.exceptions import ContextOverflowError
+
 _MARGIN = 1.05
 _STEP = 0.05  # the ratio moves in steps, since each move can change the prompt's prefix
 _HIGHEST = 4.0
@@ -13,6 +15,7 @@ _SMALL_PROMPT = 500  # below this, a provider's fixed overhead would pass for a 
 _SHRINK = 0.6
 _SHRINK_TO_STATED = 0.75  # a stated window must hold the reply as well
 _STATED_SIZE = re.compile(r"(?<![\w.-])\d{1,3}(?:,\d{3})+(?![\w-])|(?<![\w.-])\d{3,8}(?![\w-])")
+_TOO_LONG = re.compile(r"(?i)\b(?:exceed\w*|maximum)\b.{0,40}\bcontext (?:size|length|window)")
 _HTTP_STATUS = re.compile(r"(?i)\b(?:code|status)\W{1,4}\d{3}\b")
 
 
@@ -43,6 +46,17 @@ def calibrated(ratio: float, counted: int, reported: int) -> float:
     if wanted >= ratio:
         return wanted
     return round(ratio - _STEP, 2) if ratio - wanted > 2.5 * _STEP else ratio
+
+
+def is_overflow(error: BaseException) -> bool:
+    """Whether a provider refused a prompt as too long.
+
+    LangChain passes on the refusal of a compatible server, such as llama.cpp, as any bad request.
+    """
+    is_refusal = getattr(error, "status_code", None) == 400
+    return isinstance(error, ContextOverflowError) or (
+        is_refusal and bool(_TOO_LONG.search(str(error)))
+    )
 
 
 def shrunk(sent: int, error: str) -> int:

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from memwell.policy.block import quote
 from memwell.policy.dates import show_date
 from memwell.policy.terms import terms
 from memwell.policy.tokens import Counter
@@ -149,10 +150,6 @@ def render(summary: Summary, tokens: int, count: Counter) -> tuple[str, frozense
             return text, frozenset(line.record_id for line in chosen if line.record_id)
         room -= over
     return "", frozenset()
-
-
-def quote(text: str) -> str:
-    return text.replace("<", "‹")
 
 
 def outline(lines: Iterable[tuple[Section, str]]) -> str:

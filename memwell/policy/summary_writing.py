@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
+from memwell.policy.block import quote
 from memwell.policy.shorten import shorten_text
-from memwell.policy.summary import CRITICAL, PLAIN, SPECIFIC, Line, Section, quote, weight_of
+from memwell.policy.summary import CRITICAL, PLAIN, SPECIFIC, Line, Section, weight_of
 from memwell.policy.summary_check import Verdict, check, is_grounded, restates, states
 from memwell.policy.summary_extract import Remark
 from memwell.policy.terms import terms
