@@ -129,6 +129,10 @@ class Scanner:
         scrubbed: T = Walk(self._redact_field, self._exempt, keys=True).visit(value, field)
         return scrubbed
 
+    def exempts(self, field: str) -> bool:
+        """Whether values kept under this name are left unscanned."""
+        return field in self._exempt
+
     def refuses(self, text: str) -> str | None:
         """The kind of secret, present or already replaced, that bars `text` from being a record."""
         kinds = [finding.kind for finding in self.find(text)] + _PLACEHOLDER.findall(text)

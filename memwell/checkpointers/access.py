@@ -1,0 +1,195 @@
+"""Who may read or write a thread, and the cache of views that they get.
+
+A thread belongs to the user who first wrote to it. One that was started with no user belongs to
+the application until a named user writes to it. Once a call is let in, its statements run in the
+owner's scope, so row-level security still confines it to that one owner.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple, TypeVar
+from uuid import UUID
+
+from memwell.checkpointers.calls import Call
+from memwell.checkpointers.view import ThreadView
+from memwell.db import EVERYONE, Cipher, Connection, Database, queries
+from memwell.errors import AccessDenied, StorageError
+from memwell.policy.cache import BoundedCache
+from memwell.policy.identity import APP, Owner
+
+T = TypeVar("T")
+
+ATTEMPTS = 6
+_SQL = queries(__file__)
+
+
+class Stale(Exception):
+    """The thread has changed under the view. Open it afresh and try again."""
+
+
+class Absent(NamedTuple):
+    """There is no such thread."""
+
+    at: datetime
+    deleted_at: datetime | None
+    """When the caller last had this thread deleted, or was erased."""
+    owner_secret: bytes | None
+
+
+def may_access(
+    who: Owner | None, owner: Owner, grant: str | None, *, write: bool, strict: bool
+) -> bool:
+    """The rule of access to an existing thread."""
+    if who is None or owner == APP:
+        return not strict or who == owner
+    return who == owner or grant == "write" or (grant == "read" and not write)
+
+
+def kept_changing() -> StorageError:
+    return StorageError("The thread kept being rewritten or pruned during this call. Try again.")
+
+
+class Access:
+    """Opens, creates and deletes threads."""
+
+    def __init__(self, db: Database, cache_bytes: int) -> None:
+        self._db = db
+        self.views: BoundedCache[UUID, ThreadView] = BoundedCache(cache_bytes)
+        self.on_delete: list[Callable[[Connection, UUID], None]] = []
+
+    def require_name(self, call: Call) -> None:
+        if call.who is None and self._db.policy.strict and not call.operator:
+            self._db.audit("denied.unnamed", APP.key, resource=call.key)
+            raise AccessDenied(
+                "Strict mode refuses calls that name no user. Pass user_id in the config's "
+                '"configurable", or as an argument where the method takes no config.'
+            )
+
+    def open(self, call: Call, *, write: bool = False, fresh: bool = False) -> ThreadView | Absent:
+        """The thread's view, if the caller may have it. Unless `fresh`, it may turn out stale."""
+        self.require_name(call)
+        cached = self.views.get(call.key)
+        if cached and not fresh and call.who in (None, cached.owner):
+            return cached
+        ((owner_key, epoch, secret, body, owner_secret, owner_body, grant, now, deleted_at),) = (
+            self._db.fetch(EVERYONE, _SQL["find"], (call.key, (call.who or APP).key))
+        )
+        if owner_key is None:
+            self.views.pop(call.key)
+            return Absent(now, deleted_at, owner_secret)
+        if cached and (cached.epoch, cached.owner.key) == (epoch, owner_key):
+            view = cached
+        else:
+            theirs = self._db.keys.unwrap(owner_secret, owner_key)
+            owner = Owner(**theirs.open_json(owner_body, "owners", owner_key)["name"])
+            cipher = theirs.child(secret, call.key)
+            thread_id = cipher.open_json(body, "threads", call.key)
+            view = ThreadView(call.key, thread_id, owner, epoch, cipher)
+        self._check(call, view.owner, grant, write)
+        self.keep(view)
+        if write and view.owner == APP and call.who not in (None, APP):
+            self._claim(view, call.who or APP)
+            return self.open(call, write=True, fresh=True)
+        return view
+
+    def attempt(
+        self, call: Call, work: Callable[[ThreadView], T], *, write: bool = False
+    ) -> T | Absent:
+        """Do `work` on the thread's view, and again on a new view if that one was stale."""
+        for _ in range(ATTEMPTS):
+            view = self.open(call, write=write)
+            if isinstance(view, Absent):
+                return view
+            try:
+                result = work(view)
+            except Stale:
+                self.views.pop(call.key)
+            else:
+                self.keep(view)
+                return result
+        raise kept_changing()
+
+    def locked(
+        self, call: Call, work: Callable[[Connection, ThreadView], T], *, write: bool = True
+    ) -> T | Absent:
+        """Do `work` in one transaction, while no run can write to the thread."""
+
+        def transaction(conn: Connection, view: ThreadView) -> T:
+            if conn.execute(_SQL["lock"], [view.key]).fetchone() != (view.epoch,):
+                raise Stale
+            # A view of its own holds only what this transaction reads from Postgres.
+            return work(conn, view.emptied())
+
+        def run(view: ThreadView) -> T:
+            return self._db.run(view.owner.key, lambda conn: transaction(conn, view))
+
+        return self.attempt(call, run, write=write)
+
+    def keep(self, view: ThreadView) -> None:
+        """Cache the view at its present size, unless it has met damage."""
+        if view.damaged:
+            self.views.pop(view.key)
+        else:
+            self.views.put(view.key, view, view.size)
+
+    def create(self, call: Call, absent: Absent) -> ThreadView | None:
+        """Start a thread for the caller. None means: open it again, and then try again."""
+        owner, keys = call.who or APP, self._db.keys
+        if absent.owner_secret is None:
+            self._db.run(owner.key, lambda conn: keys.owner(conn, owner))
+            return None
+        cipher = Cipher(Cipher.new_secret(), encrypts=keys.encrypts)
+        secret = keys.unwrap(absent.owner_secret, owner.key).seal_child(cipher.secret, call.key)
+        body = cipher.seal_json(call.thread_id, "threads", call.key)
+        params = (call.key, secret, body, owner.key, absent.owner_secret)
+        if not (rows := self._db.fetch(owner.key, _SQL["create"], params)):
+            return None
+        view = ThreadView(call.key, call.thread_id, owner, rows[0][0], cipher)
+        self.keep(view)
+        return view
+
+    def delete(self, call: Call, only_if: Callable[[Connection], bool] | None = None) -> bool:
+        """Delete the thread and what was derived from it. A grant is not enough for that."""
+        self.require_name(call)
+        actor = call.who and call.who.key
+
+        def transaction(conn: Connection) -> tuple[UUID | None, bool]:
+            row = conn.execute(_SQL["lock_to_delete"], [call.key]).fetchone()
+            if row is None or actor not in (None, row[0]) or (only_if and not only_if(conn)):
+                return row[0] if row else None, False
+            for hook in self.on_delete:
+                hook(conn, call.key)
+            conn.execute(_SQL["delete"], [call.key])
+            self._db.audit("thread.deleted", row[0], actor=actor, resource=call.key, conn=conn)
+            return row[0], True
+
+        owner, deleted = self._db.run(EVERYONE, transaction)
+        if owner and actor not in (None, owner):
+            self._db.audit("denied.thread.delete", owner, actor=actor, resource=call.key)
+            raise AccessDenied("Only its owner can delete this thread.")
+        self.views.pop(call.key)
+        return deleted
+
+    def _check(self, call: Call, owner: Owner, grant: str | None, write: bool) -> None:
+        strict = self._db.policy.strict and not call.operator
+        if may_access(call.who, owner, grant, write=write, strict=strict):
+            return
+        event = "denied.thread.write" if write else "denied.thread.read"
+        self._db.audit(event, owner.key, actor=call.who and call.who.key, resource=call.key)
+        if grant:
+            raise AccessDenied("This thread is shared with you to read. Ask its owner for more.")
+        raise AccessDenied(
+            "This thread belongs to someone else. Use another thread_id, or ask its owner to "
+            "grant access."
+        )
+
+    def _claim(self, view: ThreadView, who: Owner) -> None:
+        def transaction(conn: Connection) -> None:
+            secret = self._db.keys.owner(conn, who).seal_child(view.cipher.secret, view.key)
+            params = (who.key, secret, view.key, APP.key, view.epoch)
+            if conn.execute(_SQL["claim"], params).rowcount:
+                self._db.audit("thread.claimed", who.key, resource=view.key, conn=conn)
+
+        self._db.run(EVERYONE, transaction)

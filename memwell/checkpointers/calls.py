@@ -1,0 +1,148 @@
+"""What a LangGraph config asks for, and what is known about the run that it belongs to.
+
+A run holds its state in memory from its first read to its last write. Meanwhile another run may
+move the thread on, or the thread may be deleted or rewritten. A `Run` remembers what the run saw,
+so that each of its writes can tell Postgres what must still be true.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from langchain_core.runnables import RunnableConfig
+
+from memwell.checkpointers.view import ThreadView
+from memwell.errors import InputError
+from memwell.policy.cache import BoundedCache
+from memwell.policy.identity import Owner, caller, thread_key
+
+Change = Callable[[str], str]
+
+_RUN_BYTES = 1024
+
+
+class _CheckedThreadId(str):
+    """A thread id that remembers who it was returned to.
+
+    To read a subgraph's state, LangGraph builds a config from nothing but the thread id that it
+    got back. In strict mode, this is how such a call still names its user.
+    """
+
+    caller: Owner
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+class Call(NamedTuple):
+    """The thread, place and caller of one call."""
+
+    thread_id: str
+    key: UUID
+    who: Owner | None = None
+    ns: str = ""
+    checkpoint_id: str | None = None
+    control: object = None
+    """The object that LangGraph makes for each run and hands down to its subgraphs."""
+    starts_run: bool = False
+    operator: bool = False
+    """Upkeep that returns no content, which strict mode lets through without a name."""
+
+    @classmethod
+    def to(cls, thread_id: object, who: Owner | None) -> Call:
+        return cls(str(thread_id), thread_key(str(thread_id)), who)
+
+    @classmethod
+    def of(cls, config: RunnableConfig) -> Call:
+        given = config.get("configurable") or {}
+        if (thread_id := given.get("thread_id")) is None:
+            raise InputError('Name a thread: pass {"configurable": {"thread_id": ...}}.')
+        ns = given.get("checkpoint_ns") or ""
+        checkpoint_id = given.get("checkpoint_id")
+        return cls(
+            str(thread_id),
+            thread_key(str(thread_id)),
+            caller(config) or getattr(thread_id, "caller", None),
+            ns,
+            str(checkpoint_id) if checkpoint_id else None,
+            getattr(given.get("__pregel_runtime"), "control", None),
+            not ns and "__pregel_task_id" not in given,
+        )
+
+    def config(self, view: ThreadView, ns: str, checkpoint_id: str, strict: bool) -> RunnableConfig:
+        """The config that names a checkpoint for this caller. A grantee never gets the owner's."""
+        who = self.who or view.owner
+        thread_id = view.thread_id
+        if strict:
+            thread_id = _CheckedThreadId(thread_id)
+            thread_id.caller = who
+        place: dict[str, Any] = {
+            "thread_id": thread_id,
+            "checkpoint_ns": ns,
+            "checkpoint_id": checkpoint_id,
+        }
+        return {"configurable": place | who.configurable()}
+
+
+@dataclass(slots=True)
+class Run:
+    """What one run has seen of one thread."""
+
+    epoch: int | None = None
+    absent_at: datetime | None = None
+    """When the run found that the thread did not exist, by the database's clock."""
+    addressed: set[str] = field(default_factory=set)
+    """Checkpoints that it asked for by id. Building on one is time travel, not a race."""
+    tips: dict[str, str] = field(default_factory=dict)
+    """The checkpoint that it last read or wrote, in each namespace."""
+
+
+class Runs:
+    """The runs of this process. LangGraph does not say when one ends, so the oldest are dropped."""
+
+    def __init__(self) -> None:
+        self._runs: BoundedCache[tuple[object, UUID], Run] = BoundedCache(32_000 * _RUN_BYTES)
+        self._rewrites: BoundedCache[int, tuple[int, Change]] = BoundedCache(256 * _RUN_BYTES)
+
+    def of(self, call: Call) -> Run | None:
+        return self._runs.get((call.control, call.key)) if call.control else None
+
+    def saw(self, call: Call, seen: ThreadView | datetime, checkpoint_id: str | None) -> None:
+        """Note a read, which found the thread, or found at that time that there was none."""
+        if call.control is None:
+            return
+        run = self.of(call)
+        if run is None or call.starts_run:
+            run = run or Run()
+            run.epoch = seen.epoch if isinstance(seen, ThreadView) else None
+            run.absent_at = seen if isinstance(seen, datetime) else None
+            self._runs.put((call.control, call.key), run, _RUN_BYTES)
+        if call.checkpoint_id:
+            run.addressed.add(call.checkpoint_id)
+        # After reading by id, LangGraph reads the newest checkpoint too, but does not build on it.
+        if checkpoint_id and (call.checkpoint_id or run.tips.get(call.ns) not in run.addressed):
+            self.reached(call, run, checkpoint_id)
+
+    def reached(self, call: Call, run: Run, checkpoint_id: str) -> None:
+        run.tips[call.ns] = checkpoint_id
+        self._runs.put((call.control, call.key), run, _RUN_BYTES + 256 * (len(run.tips) - 1))
+
+    def rewrote(self, old_epoch: int, new_epoch: int, change: Change) -> None:
+        """Let the runs of this process go on after a rewrite, by changing what they write too."""
+        self._rewrites.put(old_epoch, (new_epoch, change), _RUN_BYTES)
+
+    def changes(self, run: Run, view: ThreadView) -> list[Change] | None:
+        """The rewrites that the run has missed, or None if its state is beyond mending."""
+        if run.epoch is None:
+            run.epoch = view.epoch
+        epoch, changes = run.epoch, []
+        while epoch != view.epoch:
+            if (step := self._rewrites.get(epoch)) is None:
+                return None
+            epoch = step[0]
+            changes.append(step[1])
+        return changes

@@ -1,0 +1,344 @@
+"""`PostgresCheckpointer`: LangGraph's checkpointer interface, and what it takes to live with it."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from datetime import timedelta
+from itertools import islice
+from typing import Any, Self
+from uuid import UUID
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_metadata,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
+
+from memwell.checkpointers import retention, rewriting, status
+from memwell.checkpointers.access import Absent, Access
+from memwell.checkpointers.calls import Call, Runs
+from memwell.checkpointers.deltas import delta_history
+from memwell.checkpointers.leaves import Leaves
+from memwell.checkpointers.reader import Reader
+from memwell.checkpointers.retention import Freed
+from memwell.checkpointers.status import ThreadInfo
+from memwell.checkpointers.transcripts import read_transcript
+from memwell.checkpointers.writer import Writer
+from memwell.db import Connection, Database, Target
+from memwell.db.keys import Key
+from memwell.errors import ConfigError, InputError
+from memwell.policy.identity import Owner
+from memwell.policy.settings import Policy
+from memwell.records import Table
+
+_ASYNC_BATCH = 16
+
+
+class PostgresCheckpointer(BaseCheckpointSaver[Any]):
+    """A checkpointer that stores each message once. One object serves sync and async graphs.
+
+    Example: ``graph = builder.compile(checkpointer=PostgresCheckpointer("postgresql://…"))``
+
+    Args:
+        url: A Postgres URL, a psycopg pool, or a `Path` for the embedded server. None: the
+            `MEMWELL_URL` variable, or else an embedded server in the user's data folder.
+        serde: A LangGraph serializer to use in place of the default.
+        schema: The Postgres schema for the tables, which are made on first use.
+        key: Encrypts all content. None: the `MEMWELL_KEY` variable, if it is set.
+        policy: Strict mode, what counts as a secret, the pool's size and the timeout.
+        cache_bytes: The most that this process keeps of threads that it has read or written.
+    """
+
+    def __init__(
+        self,
+        url: Target | Database = None,
+        *,
+        serde: SerializerProtocol | None = None,
+        schema: str = "memwell",
+        key: Key | None = None,
+        policy: Policy | None = None,
+        cache_bytes: int = 256 << 20,
+    ) -> None:
+        super().__init__(serde=serde)
+        if type(cache_bytes) is not int or cache_bytes < 0:
+            raise ConfigError("cache_bytes must be a whole number of bytes, 0 or more.")
+        self._owns_db = not isinstance(url, Database)
+        self._db = (
+            url
+            if isinstance(url, Database)
+            else Database(url, schema=schema, key=key, policy=policy)
+        )
+        self._access = Access(self._db, cache_bytes)
+        self._runs = Runs()
+
+    @property
+    def _reader(self) -> Reader:
+        # Made at each use, because LangGraph copies a checkpointer and swaps its serializer.
+        return Reader(self._db, self._access, self._runs, Leaves(self.serde))
+
+    @property
+    def on_delete(self) -> builtins.list[Callable[[Connection, UUID], None]]:
+        """Called with a thread's key, inside the transaction that deletes the thread."""
+        return self._access.on_delete
+
+    @classmethod
+    def from_conn_string(cls, conn_string: str, **options: Any) -> Self:
+        """The same as the constructor, under the name that the official savers use."""
+        return cls(conn_string, **options)
+
+    def setup(self) -> None:
+        """Create the tables now. First use does it anyway."""
+        self._db.migrate()
+
+    def close(self) -> None:
+        """Close the connections that this object opened."""
+        self._access.views.clear()
+        if self._owns_db:
+            self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """The checkpoint that `config` names, or else the thread's newest."""
+        return self._reader.get(Call.of(config))
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        """Checkpoints, newest first. With no thread, those of all threads that the caller owns."""
+        return self._reader.history(config, filter, before, limit)
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        """Save a checkpoint. Raises `ThreadConflict` if the run that made it was overtaken."""
+        call, merged = Call.of(config), dict(get_checkpoint_metadata(config, metadata))
+        view = Writer(self._reader).put(call, checkpoint, merged, new_versions)
+        return call.config(view, call.ns, checkpoint["id"], self._db.policy.strict)
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        """Save what one task wrote."""
+        numbered = [(n, channel, value) for n, (channel, value) in enumerate(writes)]
+        Writer(self._reader).put_writes(Call.of(config), numbered, str(task_id), task_path)
+
+    def get_next_version(self, current: Any, channel: None = None) -> Any:
+        # Values are found by their content, not by version, so forks may reuse a number.
+        if isinstance(current, str):
+            return f"{int(current.partition('.')[0]) + 1:032}.0"
+        return (current or 0) + 1
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return delta_history(self._reader, Call.of(config), channels)
+
+    def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        return read_transcript(self._reader, Call.of(config), ref)
+
+    def delete_thread(
+        self, thread_id: str, *, user_id: str | None = None, tenant: str | None = None
+    ) -> None:
+        """Delete a thread. A run that is still writing to it gets `ThreadConflict`."""
+        self._access.delete(Call.to(thread_id, _named(user_id, tenant)))
+
+    def delete_for_runs(
+        self, run_ids: Sequence[str], *, user_id: str | None = None, tenant: str | None = None
+    ) -> None:
+        """Delete the checkpoints whose metadata has one of these `run_id`s."""
+        retention.delete_runs(self._reader, _several("run_ids", run_ids), _named(user_id, tenant))
+
+    def copy_thread(
+        self,
+        source_thread_id: str,
+        target_thread_id: str,
+        *,
+        user_id: str | None = None,
+        tenant: str | None = None,
+    ) -> None:
+        """Copy a thread's whole history to a new thread of the same owner."""
+        call = Call.to(source_thread_id, _named(user_id, tenant))
+        rewriting.copy_thread(self._reader, call, str(target_thread_id))
+
+    def prune(
+        self,
+        thread_ids: Sequence[str],
+        *,
+        strategy: str = "keep_latest",
+        user_id: str | None = None,
+        tenant: str | None = None,
+    ) -> None:
+        """Keep only the newest checkpoint of each namespace or, with "delete", nothing."""
+        if strategy not in ("keep_latest", "delete"):
+            raise InputError(f'strategy must be "keep_latest" or "delete", not {strategy!r}.')
+        for thread_id in _several("thread_ids", thread_ids):
+            call = Call.to(thread_id, _named(user_id, tenant))
+            if strategy == "delete":
+                self._access.delete(call)
+            else:
+                retention.prune(self._reader, call, lambda saved: retention.beyond(saved, 1, None))
+
+    def retain(
+        self,
+        *,
+        keep_last: int | None = None,
+        max_age: timedelta | None = None,
+        max_idle: timedelta | None = None,
+    ) -> Freed:
+        """Free space in all threads. Safe while they run.
+
+        Args:
+            keep_last: Drop all but this many checkpoints of each thread.
+            max_age: Drop checkpoints older than this. A thread's newest always stays.
+            max_idle: Delete whole threads that saved nothing for this long.
+        """
+        return retention.retain(self._reader, keep_last, max_age, max_idle)
+
+    def threads(
+        self, user_id: str | Owner, *, tenant: str | None = None, limit: int | None = None
+    ) -> Table[ThreadInfo]:
+        """A user's threads with their status, the most recently active first."""
+        owner = user_id if isinstance(user_id, Owner) else Owner.named(user_id, tenant)
+        if limit is not None and (type(limit) is not int or limit < 0):
+            raise InputError("limit must be a whole number, 0 or more.")
+        return status.list_threads(self._reader, owner, limit)
+
+    def last_valid(self, config: RunnableConfig) -> RunnableConfig | None:
+        """The config of the newest undamaged checkpoint. Invoke the graph with it to resume."""
+        found = self._reader.last_valid(Call.of(config))
+        return found.config if found else None
+
+    def finished_tool_results(
+        self, config: RunnableConfig, call_ids: Collection[str]
+    ) -> builtins.list[ToolMessage]:
+        """The results that were saved for these tool calls, even by a step that never finished."""
+        return status.finished_tool_results(self._reader, Call.of(config), call_ids)
+
+    def authorize(self, owner: Owner | None, thread_id: str, write: bool = False) -> Owner | None:
+        """The thread's owner, or None if it is new. Raises `AccessDenied` if `owner` is barred."""
+        view = self._access.open(Call.to(thread_id, owner), write=write, fresh=True)
+        return None if isinstance(view, Absent) else view.owner
+
+    def rewrite(self, owner: Owner | None, thread_id: str, change: Callable[[str], str]) -> int:
+        """Apply `change` to every string in a thread, and return how many values it changed.
+
+        A run in this process goes on, with `change` applied to all that it saves. A run in
+        another process gets `ThreadConflict`.
+        """
+        return rewriting.rewrite(self._reader, Call.to(thread_id, owner), change)
+
+    def mentions(self, owner: Owner | None, thread_id: str, test: Callable[[str], bool]) -> int:
+        """How many values of a thread, as read from Postgres, hold a string that passes `test`."""
+        return rewriting.mentions(self._reader, Call.to(thread_id, owner), test)
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await self._db.offload(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = self.list(config, filter=filter, before=before, limit=limit)
+        while batch := await self._db.offload(lambda: [*islice(found, _ASYNC_BATCH)]):
+            for each in batch:
+                yield each
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await self._db.offload(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await self._db.offload(self.put_writes, config, writes, task_id, task_path)
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await self._db.offload(
+            self.get_delta_channel_history, config=config, channels=channels
+        )
+
+    async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        return await self._db.offload(self.get_transcript, config=config, ref=ref)
+
+    async def adelete_thread(self, thread_id: str, **user: str | None) -> None:
+        await self._db.offload(self.delete_thread, thread_id, **user)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str], **user: str | None) -> None:
+        await self._db.offload(self.delete_for_runs, run_ids, **user)
+
+    async def acopy_thread(
+        self, source_thread_id: str, target_thread_id: str, **user: str | None
+    ) -> None:
+        await self._db.offload(self.copy_thread, source_thread_id, target_thread_id, **user)
+
+    async def aprune(
+        self, thread_ids: Sequence[str], *, strategy: str = "keep_latest", **user: str | None
+    ) -> None:
+        await self._db.offload(self.prune, thread_ids, strategy=strategy, **user)
+
+    async def aretain(self, **limits: Any) -> Freed:
+        return await self._db.offload(self.retain, **limits)
+
+    async def athreads(self, user_id: str | Owner, **options: Any) -> Table[ThreadInfo]:
+        return await self._db.offload(self.threads, user_id, **options)
+
+    async def alast_valid(self, config: RunnableConfig) -> RunnableConfig | None:
+        return await self._db.offload(self.last_valid, config)
+
+
+def _named(user_id: str | None, tenant: str | None) -> Owner | None:
+    return None if user_id is None and tenant is None else Owner.named(user_id, tenant)
+
+
+def _several(name: str, ids: Sequence[str]) -> Sequence[str]:
+    if isinstance(ids, str):
+        raise InputError(f"{name} takes several ids. Put the one id in a list.")
+    return ids

@@ -1,0 +1,309 @@
+"""Reading checkpoints.
+
+The newest checkpoint, its writes and the items that this process lacks come in one round trip.
+History comes in pages, and nothing is held while the caller works on one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import groupby, islice
+from typing import Any, TypeVar, cast
+from uuid import UUID
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
+
+from memwell.checkpointers.access import Absent, Access, Stale
+from memwell.checkpointers.calls import Call, Runs
+from memwell.checkpointers.leaves import Leaves
+from memwell.checkpointers.rows import (
+    AFTER_ALL,
+    BEFORE_ALL,
+    Manifest,
+    Row,
+    id_key,
+    id_text,
+    just_after,
+    name_key,
+)
+from memwell.checkpointers.shapes import MissingItem, Shapes
+from memwell.checkpointers.view import ThreadView, array
+from memwell.db import EVERYONE, Database, queries
+from memwell.errors import StorageError
+from memwell.policy.identity import caller
+
+T = TypeVar("T")
+
+_SQL = queries(__file__)
+_PAGE = 64
+_KEYS_PAGE = 4096
+
+
+class Damaged(StorageError):
+    """A stored checkpoint is not what was written."""
+
+    def __init__(self, key: bytes, advice: str = "") -> None:
+        self.key = key
+        super().__init__(
+            f"Checkpoint {id_text(key)} is damaged. "
+            + (advice or "Resume from `checkpointer.last_valid(config)`, or restore a backup.")
+        )
+
+
+def contains(value: Any, wanted: Any) -> bool:
+    """Whether metadata matches a filter: a dictionary matches those that it is a part of."""
+    if isinstance(wanted, Mapping) and isinstance(value, Mapping):
+        return all(contains(value.get(key), part) for key, part in wanted.items())
+    return bool(value == wanted)
+
+
+class Reader:
+    """Reads on behalf of one serializer."""
+
+    def __init__(self, db: Database, access: Access, runs: Runs, leaves: Leaves) -> None:
+        self.db = db
+        self.access = access
+        self.runs = runs
+        self.leaves = leaves
+
+    def shapes(self, view: ThreadView) -> Shapes:
+        return Shapes(view, self.leaves, self.db.scanner)
+
+    def page(
+        self,
+        view: ThreadView,
+        ns: int,
+        low: bytes = BEFORE_ALL,
+        high: bytes = AFTER_ALL,
+        most: int = 1,
+        *,
+        hidden: bool = False,
+        items: bool = False,
+    ) -> list[Row]:
+        """The newest checkpoints with keys in [low, high). Raises `Stale` if the view is."""
+        params = (
+            view.key,
+            view.epoch,
+            ns,
+            low,
+            high,
+            most,
+            hidden,
+            array(view.tips) if items else None,
+        )
+        rows: dict[bytes, Row] = {}
+        found = []
+        for kind, key, number, refs, sealed in self.db.fetch(view.owner.key, _SQL["page"], params):
+            if kind == "item":
+                found.append((number, refs, sealed))
+            elif kind == "checkpoint":
+                rows[key] = Row(view, ns, key, refs, sealed, [])
+            elif kind == "stale":
+                raise Stale
+            elif key in rows:
+                rows[key].sealed_writes.append((number, refs, sealed))
+        view.absorb(found)
+        return list(rows.values())
+
+    def row(
+        self, view: ThreadView, call: Call, *, hidden: bool = False, items: bool = False
+    ) -> Row | None:
+        """The checkpoint that the call names, or else the newest in its namespace."""
+        low, high = _bounds(call.checkpoint_id, None)
+        rows = self.page(view, name_key(call.ns), low, high, hidden=hidden, items=items)
+        return rows[0] if rows else None
+
+    def fill(self, view: ThreadView, roots: Iterable[int]) -> None:
+        """Fetch what `roots` lead to and the view lacks."""
+        if missing := view.missing(roots):
+            params = {"thread": view.key, "roots": array(missing), "known": array(view.tips)}
+            view.absorb(self.db.fetch(view.owner.key, _SQL["items"], params))
+
+    def decoded(self, row: Row, roots: Iterable[int], decode: Callable[[], T]) -> T:
+        """What `decode` makes of a row, once the items under `roots` are in the view."""
+        view, roots = row.view, list(roots)
+        try:
+            try:
+                return decode()
+            except MissingItem:
+                pass
+        except StorageError as error:
+            raise Damaged(row.key) from error
+        self.fill(view, roots)
+        if lost := view.missing(roots):
+            # Pruning may have taken the row and its items since the row was read.
+            if self.page(view, row.ns, row.key, just_after(row.key), hidden=True) != [row]:
+                raise Stale
+            view.damaged.update(lost)
+        try:
+            return decode()
+        except MissingItem:
+            self.access.keep(view)
+            raise Damaged(row.key) from None
+
+    def get(self, call: Call) -> CheckpointTuple | None:
+        def read(view: ThreadView) -> CheckpointTuple | None:
+            # An older checkpoint mostly needs items that are here already, though not under `tips`.
+            row = self.row(view, call, items=not (call.checkpoint_id and view.items))
+            found = row and self._tuple(call, row, builds_on=True)
+            self.runs.saw(call, view, found.checkpoint["id"] if found else None)
+            return found
+
+        try:
+            found = self.access.attempt(call, read)
+        except Damaged as damage:
+            return self._instead_of(call, damage)
+        if isinstance(found, Absent):
+            self.runs.saw(call, found.at, None)
+            return None
+        if found and call.control and call.starts_run:
+            self.db.metrics.count("thread.restores")
+        return found
+
+    def _instead_of(self, call: Call, damage: Damaged) -> CheckpointTuple:
+        valid = self.last_valid(call._replace(checkpoint_id=id_text(damage.key)))
+        if valid is None:
+            raise Damaged(damage.key, "No earlier one is whole: restore a backup.") from None
+        # A run that was pointed at a valid checkpoint still asks for the newest, to compare ids.
+        run = self.runs.of(call)
+        if run and run.addressed and not call.checkpoint_id:
+            return valid
+        raise Damaged(
+            damage.key,
+            f"The last valid one is {valid.checkpoint['id']}: resume with that as checkpoint_id, "
+            "which `checkpointer.last_valid(config)` does for you.",
+        ) from None
+
+    def last_valid(self, call: Call) -> CheckpointTuple | None:
+        """The newest checkpoint that is whole, up to the one that the call names."""
+        _, top = _bounds(call.checkpoint_id, None)
+
+        def search(view: ThreadView) -> CheckpointTuple | None:
+            high = top
+            while rows := self.page(view, name_key(call.ns), BEFORE_ALL, high, _PAGE):
+                for row in rows:
+                    try:
+                        return self._tuple(call, row)
+                    except Damaged:
+                        high = row.key
+            return None
+
+        self.access.views.pop(call.key)  # judge what Postgres holds, not what this process does
+        found = self.access.attempt(call, search)
+        return None if isinstance(found, Absent) else found
+
+    def history(
+        self,
+        config: RunnableConfig | None,
+        wanted: Mapping[str, Any] | None,
+        before: RunnableConfig | None,
+        limit: int | None,
+    ) -> Iterator[CheckpointTuple]:
+        given = (config or {}).get("configurable") or {}
+        older_than = ((before or {}).get("configurable") or {}).get("checkpoint_id")
+        low, high = _bounds(given.get("checkpoint_id"), older_than)
+        ns = None if given.get("checkpoint_ns") is None else name_key(given["checkpoint_ns"])
+        most = _PAGE if wanted or limit is None else min(limit, _PAGE)
+        if config is None or given.get("thread_id") is None:
+            ranges = self._ranges(Call("", EVERYONE, caller(config)), ns, low, high)
+        elif ns is None:
+            ranges = self._ranges(Call.of(config), None, low, high)
+        else:
+            ranges = iter([(Call.of(config), ns, low, high)])
+        found = (each for where in ranges for each in self._range(*where, wanted, most))
+        return islice(found, None if limit is None else max(limit, 0))
+
+    def _ranges(
+        self, call: Call, ns: int | None, low: bytes, high: bytes
+    ) -> Iterator[tuple[Call, int, bytes, bytes]]:
+        """Cut a history that spans namespaces or threads into stretches that each lie in one."""
+        if call.key == EVERYONE:
+            self.access.require_name(call)
+            query, scope = _SQL["keys_of_all"], call.who.key if call.who else EVERYONE
+        elif isinstance(view := self.access.open(call, fresh=True), ThreadView):
+            query, scope = _SQL["keys_of_thread"], view.owner.key
+        else:
+            return
+        fixed = {"thread": call.key, "owner": call.who and call.who.key, "ns": ns, "low": low}
+        last = (high, UUID(int=0), -1)
+        while True:
+            after = dict(zip(("id", "last_thread", "last_ns"), last, strict=True))
+            keys = self.db.fetch(scope, query, {**fixed, **after, "most": _KEYS_PAGE})
+            for (thread, space), stretch in groupby(keys, key=lambda key: key[1:]):
+                ids = [key[0] for key in stretch]
+                yield call._replace(key=thread), space, ids[-1], just_after(ids[0])
+            if len(keys) < _KEYS_PAGE:
+                return
+            last = keys[-1]
+
+    def _range(
+        self,
+        call: Call,
+        ns: int,
+        low: bytes,
+        high: bytes,
+        wanted: Mapping[str, Any] | None,
+        most: int,
+    ) -> Iterator[CheckpointTuple]:
+        def read(view: ThreadView, high: bytes) -> tuple[list[Row], list[Row]]:
+            rows = self.page(view, ns, low, high, most)
+            matches = [row for row in rows if not wanted or self._matches(row, wanted)]
+            self.fill(view, (ref for row in matches for ref in row.roots()))
+            return rows, matches
+
+        while not isinstance(page := self.access.attempt(call, partial(read, high=high)), Absent):
+            rows, matches = page
+            try:
+                for row in matches:
+                    yield self._tuple(call, row)
+                    high = row.key
+            except Stale:
+                continue
+            if len(rows) < most:
+                return
+            high = rows[-1].key
+
+    def _matches(self, row: Row, wanted: Mapping[str, Any]) -> bool:
+        def test() -> bool:
+            return contains(self.leaves.load(row.manifest().metadata.data), wanted)
+
+        return self.decoded(row, (), test)
+
+    def _tuple(self, call: Call, row: Row, *, builds_on: bool = False) -> CheckpointTuple:
+        return self.decoded(row, row.roots(), partial(self._decode, call, row, builds_on))
+
+    def _decode(self, call: Call, row: Row, builds_on: bool) -> CheckpointTuple:
+        view, checkpoint_id, strict = row.view, id_text(row.key), self.db.policy.strict
+        shapes, manifest = self.shapes(view), row.manifest()
+        values = {
+            name: shapes.decode(value, name if builds_on else None)
+            for name, value in manifest.channels.items()
+        }
+        writes = [(w.task_id, w.channel, shapes.decode(w.value)) for w in row.writes()]
+        if builds_on:
+            note_checkpoint(view, checkpoint_id, manifest)
+        parent = manifest.parent
+        return CheckpointTuple(
+            call.config(view, manifest.ns, checkpoint_id, strict),
+            cast(Checkpoint, {**manifest.outline, "id": checkpoint_id, "channel_values": values}),
+            shapes.decode(manifest.metadata),
+            call.config(view, manifest.ns, id_text(parent), strict) if parent else None,
+            writes,
+        )
+
+
+def note_checkpoint(view: ThreadView, checkpoint_id: str, manifest: Manifest) -> None:
+    """Let a child of this checkpoint reuse the values of the channels that it leaves alone."""
+    versions = manifest.outline.get("channel_versions", {})
+    channels = {name: (versions.get(name), value) for name, value in manifest.channels.items()}
+    view.note_checkpoint(manifest.ns, checkpoint_id, channels)
+
+
+def _bounds(checkpoint_id: object, before: object) -> tuple[bytes, bytes]:
+    low, high = BEFORE_ALL, AFTER_ALL
+    if checkpoint_id:
+        low = id_key(str(checkpoint_id))
+        high = just_after(low)
+    return low, min(high, id_key(str(before))) if before else high

@@ -1,0 +1,136 @@
+"""Work on a whole thread at once: changing its text, searching it, and copying it.
+
+An item's id is a hash of its content under the thread's secret. So changed text, like a copy under
+another secret, means new items, and new refs in everything above them. Not even a hash of the old
+text stays behind.
+"""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+from memwell.checkpointers.access import Absent
+from memwell.checkpointers.calls import Call, Change
+from memwell.checkpointers.reader import Reader
+from memwell.checkpointers.rows import CHECKPOINTS, TRANSCRIPTS, WRITES, Body
+from memwell.checkpointers.shapes import map_leaves
+from memwell.checkpointers.view import ITEMS, Packed, ThreadView, array
+from memwell.db import Cipher, Connection, queries
+from memwell.errors import InputError, StorageError
+from memwell.policy.identity import thread_key
+from memwell.policy.strings import map_strings
+
+_SQL = queries(__file__)
+_KEY_LENGTHS = {CHECKPOINTS: 2, WRITES: 3, TRANSCRIPTS: 2}
+
+
+def _read(conn: Connection, view: ThreadView) -> Iterator[tuple[str, list[Any], Body]]:
+    """Load every item into the view; yield each other row as (table, other columns, body)."""
+    view.absorb(conn.execute(_SQL["read_" + ITEMS], [view.key], binary=True).fetchall())
+    if view.damaged:
+        raise _damaged()
+    for table, length in _KEY_LENGTHS.items():
+        rows = conn.execute(_SQL["read_" + table], [view.key], binary=True).fetchall()
+        for refs, sealed, *columns in rows:
+            yield table, columns, Body.open(view, refs, sealed, table, *columns[:length])
+
+
+def _damaged() -> StorageError:
+    return StorageError("Part of this thread is damaged. Prune the damaged part, or delete it all.")
+
+
+def _transfer(
+    conn: Connection, source: ThreadView, target: ThreadView, change: Callable[[bytes], bytes]
+) -> set[int]:
+    """Write `source` to `target` with its leaves changed. Returns the items that it now uses."""
+    moved: dict[int, int] = {}
+
+    def convert(value: Packed) -> Packed:
+        return Packed(map_leaves(value.data, change), tuple(moved[ref] for ref in value.refs))
+
+    def move(refs: list[int]) -> None:
+        stack = list(refs)  # a long list is a chain deeper than Python's recursion limit
+        while stack:
+            if stack[-1] in moved:
+                stack.pop()
+            elif (item := source.items.get(stack[-1])) is None:
+                raise _damaged()
+            elif waiting := [ref for ref in item.refs if ref not in moved]:
+                stack += waiting
+            else:
+                moved[stack.pop()] = target.add(convert(item))
+
+    rows: dict[str, list[tuple[Any, ...]]] = {table: [] for table in _KEY_LENGTHS}
+    for table, columns, old in _read(conn, source):
+        move(old.refs)
+        new = Body(old.header, [convert(value) for value in old.values])
+        if new != old or target is not source:
+            sealed = new.seal(target, table, *columns[: _KEY_LENGTHS[table]])
+            rows[table].append((target.key, array(new.refs), sealed, *columns))
+    conn.execute(_SQL["write_" + ITEMS], (target.key, *target.shipment(moved.values())[1]))
+    for table, changed in rows.items():
+        conn.cursor().executemany(_SQL["write_" + table], changed)
+    return set(moved.values())
+
+
+def rewrite(reader: Reader, call: Call, change: Change) -> int:
+    """Apply `change` to every string in the thread. Returns how many distinct values changed."""
+    changed: set[bytes] = set()
+
+    @cache
+    def change_leaf(leaf: bytes) -> bytes:
+        value = reader.leaves.load(leaf)
+        if (new := map_strings(value, change)) is value:
+            return leaf
+        changed.add(leaf)
+        return reader.leaves.dump(new)
+
+    def transaction(conn: Connection, view: ThreadView) -> None:
+        kept = _transfer(conn, view, view, change_leaf)
+        conn.execute(_SQL["keep_items"], {"thread": view.key, "kept": array(kept)})
+        # Even if nothing changed: a run may hold the text, and not have saved it yet.
+        ((epoch,),) = conn.execute(_SQL["new_epoch"], [view.key]).fetchall()
+        reader.runs.rewrote(view.epoch, epoch, change)
+
+    reader.access.locked(call, transaction)
+    reader.access.views.pop(call.key)
+    return len(changed)
+
+
+def mentions(reader: Reader, call: Call, test: Callable[[str], bool]) -> int:
+    """How many distinct values that Postgres holds for the thread have a string passing `test`."""
+
+    def count(conn: Connection, view: ThreadView) -> int:
+        leaves: set[bytes] = set()
+        values = [value for _, _, body in _read(conn, view) for value in body.values]
+        for value in [*values, *view.items.values()]:
+            map_leaves(value.data, lambda leaf: leaves.add(leaf) or leaf)  # type: ignore[func-returns-value]
+        return sum(_passes(reader.leaves.load(leaf), test) for leaf in leaves)
+
+    found = reader.access.locked(call, count, write=False)
+    return 0 if isinstance(found, Absent) else found
+
+
+def _passes(value: object, test: Callable[[str], bool]) -> bool:
+    return map_strings(value, lambda text: text + "!" if test(text) else text) is not value
+
+
+def copy_thread(reader: Reader, call: Call, target_id: str) -> None:
+    """Copy a thread to a new one, which has the same owner and a secret of its own."""
+    keys, key = reader.db.keys, thread_key(target_id)
+    cipher, epoch = Cipher(Cipher.new_secret(), encrypts=keys.encrypts), secrets.randbits(63)
+
+    def transaction(conn: Connection, source: ThreadView) -> None:
+        owner = source.owner
+        secret = keys.owner(conn, owner).seal_child(cipher.secret, key)
+        row = (key, owner.key, epoch, secret, cipher.seal_json(target_id, "threads", key))
+        if conn.execute(_SQL["start_copy"], row).rowcount:
+            _transfer(conn, source, ThreadView(key, target_id, owner, epoch, cipher), lambda x: x)
+        elif conn.execute(_SQL["epoch"], [key]).fetchone() != (epoch,):  # else this is a retry
+            raise InputError("The target thread exists already. Delete it, or copy to a new id.")
+
+    reader.access.locked(call, transaction)
+    reader.access.views.pop(key)
