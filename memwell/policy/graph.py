@@ -176,6 +176,11 @@ class Graph(Tabular):
         return self.relations._rows()
 
 
+def is_personal(relation: str) -> bool:
+    """Whether a relation joins two people."""
+    return bool(_stems(relation) & _KIN)
+
+
 def _triples(record: Record) -> Iterator[tuple[str, str, str]]:
     for triple in record.details.get("relations", ()):
         parts = [" ".join(part.split()) for part in triple if isinstance(part, str)]
@@ -204,7 +209,7 @@ def _resolve(spellings: Sequence[str], triples: Sequence[tuple[str, str, str]]) 
         words = _DETERMINER.sub("", name).split()
         if len(words) > 1 and all(word[0].isupper() for word in words):
             means["".join(word[0] for word in words).casefold()].add(key)
-    people = {b for _, how, b in triples if _stems(how) & _KIN}
+    people = {b for _, how, b in triples if is_personal(how)}
     people |= {a for a, _, _ in triples}
     for key in map(_key, people):
         if " " in key and shown[key][0].isupper():
@@ -230,7 +235,7 @@ def _resolve(spellings: Sequence[str], triples: Sequence[tuple[str, str, str]]) 
 def _types(relations: Iterable[Relation]) -> dict[str, str]:
     votes: dict[str, Counter[str]] = defaultdict(Counter)
     for edge in relations:
-        if _stems(edge.relation) & _KIN:
+        if is_personal(edge.relation):
             votes[edge.subject]["person"] += 2
             votes[edge.object]["person"] += 2
         elif type_ := next((t for t, cue in _TYPES.items() if cue.search(edge.relation)), None):
