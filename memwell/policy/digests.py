@@ -53,8 +53,9 @@ def roll_up(
         at = datetime.combine(start, time.min, zone)
         return digest_record(old.id if old else str(uuid4()), name, lines, at, ids, mark=mark)
 
-    made, spans = [], list(map(_day_span, days))
+    made: list[Record] = []
     for level in ("week", "month"):
+        spans = [*spans_of(made), *map(_day_span, days)]
         groups: dict[tuple[date, date], list[Day]] = defaultdict(list)
         for day in days:
             groups[_bounds(level, day.date)].append(day)
@@ -64,7 +65,6 @@ def roll_up(
                 lines, ids = best_lines(parts, _LINES[level]), [part.id for part in parts]
                 said = [day.lines for day in inside]  # a model may have used any of these
                 made.append(digest(f"{level} from {start}", start, lines, ids, said))
-        spans += spans_of(made[len(spans) - len(days) :])
     recurring = [
         *((f"topic {topic.name}", topic, _mentions(topic)) for topic in patterns.topics(days)),
         *((f"pattern {each.name}", each, []) for each in patterns.sequences(days)),

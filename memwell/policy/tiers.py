@@ -15,6 +15,7 @@ from memwell.records import Record, Tier
 HALF_LIFE = timedelta(days=30)
 OCCASION = timedelta(hours=1)  # recalls this close together, as in one tool loop, are one use
 MID_TERM = timedelta(days=30)
+HOT_PASSAGES = 1000  # so small an index costs nothing, so the newest stay in it at any age
 
 _ORDER = list(Tier)
 _EARNED_AT = {Tier.SHORT_TERM: 1.5, Tier.MID_TERM: 2.5, Tier.LONG_TERM: 4.5}

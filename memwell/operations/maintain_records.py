@@ -1,0 +1,120 @@
+"""Maintenance of one user's records: tiers, forgetting, pinning and finishing a project."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from uuid import UUID, uuid4
+
+from memwell.errors import InputError
+from memwell.nodes.services import Services
+from memwell.operations.maintain_report import Change
+from memwell.policy import forgetting
+from memwell.policy.forgetting import Verdict, anonymized, anonymous, is_stated
+from memwell.policy.graph import USER, Graph
+from memwell.policy.identity import Owner
+from memwell.policy.settings import Policy
+from memwell.policy.tiers import retiered
+from memwell.records import Category, Kind, Record, Status, Table, Tier
+from memwell.stores.digests import redigest
+from memwell.stores.holdings import stored_records
+from memwell.stores.ledger import Edit
+from memwell.stores.passages import scrub_passages
+from memwell.stores.usage import read_uses
+
+
+def tend_records(edit: Edit, policy: Policy) -> Iterator[Change]:
+    """Move records between tiers, then carry out the verdicts of the forgetting policy."""
+    uses, order = read_uses(edit.conn, edit.owner), list(Tier)
+    for old in list(edit.records.values()):
+        if is_stated(old) and old.status_at(edit.now) is Status.ACTIVE:
+            new = retiered(old, uses.get(old.id), edit.now)
+            if new is not old:
+                edit.put(new)
+                up = order.index(new.tier) > order.index(old.tier)
+                action, cause = ("promote", "use or repetition") if up else ("demote", "disuse")
+                yield Change(action, "record", f"to {new.tier} by {cause}", record_id=old.id)
+    destroys = policy.forgetting.action != "archive"
+    versions = stored_records(edit.conn, edit.owner, edit.cipher) if destroys else []
+    records = {version.id: version for version in versions} | edit.records
+    verdicts = forgetting.verdicts(records.values(), uses, edit.now, policy.forgetting)
+    for verdict in verdicts:
+        if verdict.action == "archive":
+            edit.save(replace(verdict.record, status=Status.ARCHIVED))
+        yield Change(verdict.action, "record", verdict.reason, record_id=verdict.record.id)
+    if final := [verdict for verdict in verdicts if verdict.action != "archive"]:
+        _destroy(edit, final, versions, policy)
+
+
+def names_in(records: Sequence[Record]) -> list[str]:
+    """The names that these records know, which anonymizing replaces in any script or case."""
+    named = (e for e in Graph.of(records).entities if e.type not in ("thing", "tool"))
+    return [name for entity in named for name in (entity.name, *entity.aliases) if name != USER]
+
+
+def _destroy(
+    edit: Edit, verdicts: Sequence[Verdict], versions: Sequence[Record], policy: Policy
+) -> None:
+    """Delete or anonymize records, with their versions and the sentences that they came from."""
+    gone, names = {verdict.record.id for verdict in verdicts}, names_in(versions)
+    derived = {r.id for r in versions if r.category is Category.CONFLICT and gone & {*r.derived_from}}
+    quotes = {s.quote for record in versions if record.id in gone for s in record.sources if s.quote}
+    edit.delete(gone | derived)
+    if anonymizing := verdicts[0].action == "anonymize":
+        for verdict in verdicts:
+            edit.put(anonymized(verdict.record, names))
+    replacement = partial(anonymous, names=names) if anonymizing else lambda words: ""
+    swaps = [(words, replacement(words)) for words in sorted(quotes, key=len, reverse=True)]
+
+    def scrub(text: str) -> str:
+        for words, new in swaps:
+            text = text.replace(words, new)
+        return text
+
+    if scrub_passages(edit, scrub):
+        redigest(edit, policy)
+
+
+def pin(services: Services, owner: Owner, record_id: str, pinned: bool = True) -> Record:
+    """Keep a record from being forgotten automatically. An archived one comes back."""
+
+    def work(edit: Edit) -> Record | None:
+        record = edit.get(record_id)
+        if record is None or record.category in (Category.DIGEST, Category.STEP):
+            return None
+        if pinned and record.status is Status.ARCHIVED:
+            return edit.save(replace(record, status=Status.ACTIVE, pinned=True))
+        return edit.put(replace(record, pinned=pinned))  # what it says, and since when, stays
+
+    if _is_id(record_id) and (record := services.ledger.amend(owner, work)):
+        return record
+    raise InputError(
+        "This user has no record with that id, or it is a step or a digest, which cannot be "
+        "pinned. Take an id from records()."
+    )
+
+
+def _is_id(value: object) -> bool:
+    try:
+        return isinstance(value, str) and str(UUID(value)) == value
+    except ValueError:
+        return False
+
+
+def finish(services: Services, owner: Owner, project: str) -> Table[Record]:
+    """Archive a project's records, but for those pinned, and note that it is finished."""
+
+    def work(edit: Edit) -> Table[Record]:
+        retiring = forgetting.retiring(edit.records.values(), project)
+        retired = Table(edit.save(replace(r, status=Status.ARCHIVED)) for r in retiring)
+        if retired:
+            # Its passages still say that work is pending, so recall must be able to say otherwise.
+            text = f"The project {retired[0].project} is finished."
+            note = Record(id=str(uuid4()), kind=Kind.LONG_TERM, text=text, created_at=edit.now)
+            edit.save(note)
+        return retired
+
+    if isinstance(project, str) and project and (retired := services.ledger.amend(owner, work)):
+        return retired
+    raise InputError("This user has no unfinished project of that name. See records() for names.")

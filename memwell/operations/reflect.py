@@ -1,0 +1,126 @@
+"""Looking back on a user's memory: digests of a period, the profile, insights and the graph.
+
+Nothing here writes. Days that maintenance has not digested yet are digested on the spot, so the
+answers are the same before and after a pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date, datetime, time, timedelta, tzinfo
+
+from memwell.db import Connection
+from memwell.errors import InputError
+from memwell.nodes.services import Services
+from memwell.policy import insights as findings
+from memwell.policy import progress
+from memwell.policy.dates import find_period
+from memwell.policy.days import Day, runs_by_day, with_runs
+from memwell.policy.digests import by_name
+from memwell.policy.graph import Graph
+from memwell.policy.identity import Owner
+from memwell.policy.insights import Insight
+from memwell.policy.progress import Digest
+from memwell.records import Category, Hit, Record, Table
+from memwell.stores.digests import History, zone_of
+from memwell.stores.ledger import Holdings
+
+Period = tuple[datetime, datetime]
+
+
+def digest(
+    services: Services, owner: Owner, start: date | str, end: date | str | None = None
+) -> Digest:
+    """What happened from `start` to `end`.
+
+    Text such as "last week" is a period by itself. A date includes its whole day. With a date or a
+    time as `start` and no `end`, the period runs until now.
+    """
+    holdings = services.ledger.read(owner)
+    now = services.db.now().astimezone(zone_of(holdings.settings, services.policy))
+    first, last = _period(start, now)
+    if end is not None or not isinstance(start, str):
+        last = _period(now.date() if end is None else end, now)[1]
+    if last <= first:
+        raise InputError("The period ends before it starts. Pass the earlier time first.")
+    return _digest(services, owner, holdings, (first, last))
+
+
+def _period(when: object, now: datetime) -> Period:
+    if isinstance(when, datetime):
+        moment = when.astimezone(now.tzinfo) if when.tzinfo else when.replace(tzinfo=now.tzinfo)
+        return moment, moment
+    if isinstance(when, date):
+        midnight = datetime.combine(when, time.min, now.tzinfo)
+        return midnight, midnight + timedelta(days=1)
+    if isinstance(when, str) and (period := find_period(when, now) or find_period(f"in {when}", now)):
+        return period
+    raise InputError('A period is a date, a datetime, or text such as "last week" or "2026-03-01".')
+
+
+def _digest(services: Services, owner: Owner, holdings: Holdings, period: Period) -> Digest:
+    versions = services.ledger.versions(owner)
+    days = _days(services, owner, holdings, versions, period)
+    stored = by_name(holdings.records.values()).values()
+    return progress.summarize_period(*period, versions, days, stored)
+
+
+def progress_hits(services: Services, owner: Owner, query: str) -> list[Hit]:
+    """The lines that lead a recalled block when the question looks back. Else none, with no I/O."""
+    if not progress.may_look_back(query):
+        return []
+    holdings = services.ledger.read(owner)
+    now = services.db.now().astimezone(zone_of(holdings.settings, services.policy))
+    if holdings.cipher is None:
+        return []
+    if period := progress.period_asked(query, now):
+        lines = list(progress.block_lines(_digest(services, owner, holdings, period)))
+    else:
+        lines = progress.recurring_asked(query, by_name(holdings.records.values()).values())
+    return [Hit(line, score=1.0, parts={"digest": 1.0}) for line in lines]
+
+
+def profile(services: Services, owner: Owner) -> Table[Insight]:
+    holdings = services.ledger.read(owner)
+    return findings.profile(holdings.active(services.db.now()), _days(services, owner, holdings, ()))
+
+
+def insights(services: Services, owner: Owner) -> Table[Insight]:
+    holdings, stored = services.ledger.read(owner), services.ledger.stored(owner)
+    return findings.insights(stored, _days(services, owner, holdings, stored))
+
+
+def graph(services: Services, owner: Owner, as_of: datetime | None = None) -> Graph:
+    """The graph of what holds now, or held at `as_of`."""
+    if as_of is None:
+        return Graph.of(services.ledger.read(owner).active(services.db.now()))
+    if not isinstance(as_of, datetime) or as_of.tzinfo is None:
+        raise InputError("as_of must be a datetime with a time zone.")
+    return Graph.of(services.ledger.as_of(owner, as_of))
+
+
+def _days(
+    services: Services,
+    owner: Owner,
+    holdings: Holdings,
+    records: Sequence[Record],
+    period: Period | None = None,
+) -> list[Day]:
+    """The days of `period` in order, with the steps among `records` that are not rolled up yet."""
+    if (cipher := holdings.cipher) is None:
+        return []
+    zone: tzinfo = zone_of(holdings.settings, services.policy)
+
+    def within(moment: datetime) -> bool:
+        return period is None or period[0] <= moment < period[1]
+
+    steps = {r.id: r for r in records if r.category is Category.STEP and within(r.created_at)}
+    runs = runs_by_day(steps.values(), zone)
+
+    def read(conn: Connection) -> list[Day]:
+        history = History(conn, owner, cipher, holdings.records.values(), zone, period)
+        digested = (d for d in history.digested if within(datetime.combine(d, time.min, zone)))
+        dates = sorted({*history.stubs, *runs, *digested})
+        return [with_runs(history.day(day), runs.get(day, ())) for day in dates]
+
+    return services.db.run(owner.key, read)
