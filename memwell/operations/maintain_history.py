@@ -21,7 +21,8 @@ from memwell.policy.identity import Owner
 from memwell.policy.settings import Policy
 from memwell.policy.tiers import HOT_PASSAGES, Use, stays_hot
 from memwell.records import Category, Record, Status
-from memwell.stores.digests import History, Stub, archived_records, redigest, save_days, save_roll_up, zone_of
+from memwell.stores.archived import archived_records
+from memwell.stores.digests import History, Stub, redigest, save_days, save_roll_up, zone_of
 from memwell.stores.holdings import stored_records
 from memwell.stores.ledger import Edit
 from memwell.stores.passages import archive_passages, delete_passages, scrub_passages

@@ -11,7 +11,7 @@ from memwell.errors import InputError
 from memwell.nodes.services import Services
 from memwell.operations.maintain_report import Change
 from memwell.policy import forgetting
-from memwell.policy.forgetting import Verdict, anonymized, anonymous, is_stated
+from memwell.policy.forgetting import Verdict, anonymized, anonymous, archived, is_stated
 from memwell.policy.graph import USER, Graph
 from memwell.policy.identity import Owner
 from memwell.policy.settings import Policy
@@ -41,8 +41,10 @@ def tend_records(edit: Edit, policy: Policy) -> Iterator[Change]:
     verdicts = forgetting.verdicts(records.values(), uses, edit.now, policy.forgetting)
     for verdict in verdicts:
         if verdict.action == "archive":
-            edit.save(replace(verdict.record, status=Status.ARCHIVED))
+            edit.save(archived(verdict.record, faded=verdict.faded))
         yield Change(verdict.action, "record", verdict.reason, record_id=verdict.record.id)
+    if verdicts:
+        edit.invalidate()  # see `withheld_records`
     if final := [verdict for verdict in verdicts if verdict.action != "archive"]:
         _destroy(edit, final, versions, policy)
 
@@ -107,12 +109,13 @@ def finish(services: Services, owner: Owner, project: str) -> Table[Record]:
 
     def work(edit: Edit) -> Table[Record]:
         retiring = forgetting.retiring(edit.records.values(), project)
-        retired = Table(edit.save(replace(r, status=Status.ARCHIVED)) for r in retiring)
+        retired = Table(edit.save(archived(record)) for record in retiring)
         if retired:
-            # Its passages still say that work is pending, so recall must be able to say otherwise.
+            # So that a question about it gets an answer, and not just old chatter.
             text = f"The project {retired[0].project} is finished."
             note = Record(id=str(uuid4()), kind=Kind.LONG_TERM, text=text, created_at=edit.now)
             edit.save(note)
+            edit.invalidate()
         return retired
 
     if isinstance(project, str) and project and (retired := services.ledger.amend(owner, work)):

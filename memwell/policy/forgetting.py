@@ -63,11 +63,12 @@ class Forgetting:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What is to be done with a record, and why."""
+    """What is to be done with a record, and why. If it only `faded`, its last words still hold."""
 
     record: Record
     action: Way
     reason: str
+    faded: bool = False
 
 
 def is_stated(record: Record) -> bool:
@@ -124,7 +125,7 @@ def verdicts(
         if is_stale(last_said(record), use, record.importance, now, policy):
             found[record.id] = Verdict(record, policy.action, f"past {policy.after_days} days")
         elif not away and record.id not in listed and (reason := _over(record, use, now)):
-            found[record.id] = Verdict(record, "archive", reason)
+            found[record.id] = Verdict(record, "archive", reason, record.expires_at is None)
     active = [r for r in stated if r.status_at(now) is Status.ACTIVE and r.id not in found]
     if policy.capacity is not None and (surplus := len(active) - policy.capacity) > 0:
         spare = [record for record in active if record.id not in kept]
@@ -157,6 +158,22 @@ def _recently_closed(records: Iterable[Record]) -> set[str]:
         if record.state is not None and not record.is_open and record.status is Status.ACTIVE:
             closed[record.project].append(record)
     return {record.id for tasks in closed.values() for record in tasks[:_RECENTLY_CLOSED]}
+
+
+def archived(record: Record, *, faded: bool = False) -> Record:
+    return replace(record, status=Status.ARCHIVED, details={**record.details, "faded": faded})
+
+
+def withheld(record: Record) -> Record:
+    """An archived record with those of its sources that must not come back as passages.
+
+    That is all of them, unless it merely faded. Then history still tells of it, and only what a
+    closed task said before it was closed is out of date.
+    """
+    sources = record.sources
+    if record.details.get("faded"):
+        sources = sources[:-1] if record.state else ()
+    return replace(record, sources=tuple(s for s in sources if s.quote), details={})
 
 
 def retiring(records: Iterable[Record], project: str) -> list[Record]:

@@ -130,7 +130,7 @@ def summarize_period(
             part = _PARTS.get(record.state, "added") if record.state else "decisions"
             project = f" ({record.project})" if record.project else ""
             day = when.astimezone(start.tzinfo).date()
-            parts.setdefault(part, []).append(f"{day}: {record.text}{project}")
+            parts.setdefault(part, []).append(" ".join(f"{day}: {record.text}{project}".split()))
             told |= {source.quote for source in record.sources if source.quote}
     after = (end - _INSTANT).date() + timedelta(days=1)
     said = highlights(days, digests, start.date(), after, _HIGHLIGHTS)

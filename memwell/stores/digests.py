@@ -20,7 +20,6 @@ from memwell.policy.identity import Owner
 from memwell.policy.passages import Passage
 from memwell.policy.settings import Policy, zone
 from memwell.records import Record
-from memwell.stores.holdings import open_record
 from memwell.stores.ledger import Edit
 from memwell.stores.passages import open_passages
 
@@ -86,12 +85,6 @@ class History:
 
     def _mark(self, day: date) -> str:
         return mark_of([(stub.id, stub.archived, stub.hash) for stub in self.stubs.get(day, ())])
-
-
-def archived_records(conn: Connection, owner: Owner, cipher: Cipher) -> list[Record]:
-    """The records that no snapshot holds."""
-    rows = conn.execute(_SQL["archived_records"], [owner.key], binary=True)
-    return [open_record(cipher, body, "records", owner.key, id_) for id_, body in rows]
 
 
 def save_days(edit: Edit, days: Sequence[Day], zone: tzinfo) -> None:

@@ -8,6 +8,3 @@ ORDER BY at, generation, position
 -- name: passages
 SELECT id, at, body FROM passages WHERE owner = %s AND id = ANY(%s::uuid[])
 ORDER BY at, generation, position
-
--- name: archived_records
-SELECT id, body FROM records WHERE owner = %s AND status = 'archived'
