@@ -52,7 +52,7 @@ SMALL_TALK = [
     "Would it help to {verb} the {subject} before going to {city}?",
 ]
 REPLIES = [
-    "It usually pays to {verb} the {aspect} first, since the rest of the {subject} follows from it.",
+    "It usually pays to {verb} the {aspect} first, since the rest of the {subject} follows.",
     "A {thing} that seems {quality} often just needs someone to {verb} it.",
     "Allow about {number} minutes, and note how the {aspect} changes.",
     "If {person} has seen the {thing}, ask what they make of its {aspect}.",
@@ -63,15 +63,24 @@ REPLIES = [
 # The ways to say a detail, and the ways to ask for it. `value` is what has to come back.
 DETAILS = [
     (
-        ["{person} paid {value} euros for the {thing}.", "The {thing} cost {person} {value} euros."],
+        [
+            "{person} paid {value} euros for the {thing}.",
+            "The {thing} cost {person} {value} euros.",
+        ],
         ["How much did {person} pay for the {thing}?", "What was the price of {person}'s {thing}?"],
     ),
     (
-        ["The serial on {person}'s {thing} reads {value}.", "{person}'s {thing} has serial {value}."],
+        [
+            "The serial on {person}'s {thing} reads {value}.",
+            "{person}'s {thing} has serial {value}.",
+        ],
         ["What's the serial number of {person}'s {thing}?", "Which serial has {person}'s {thing}?"],
     ),
     (
-        ["{person} left the {thing} in locker {value}.", "Locker {value} holds {person}'s {thing}."],
+        [
+            "{person} left the {thing} in locker {value}.",
+            "Locker {value} holds {person}'s {thing}.",
+        ],
         ["Where did {person} leave the {thing}?", "Which locker has the {thing} from {person}?"],
     ),
     (
@@ -83,7 +92,10 @@ DETAILS = [
             "The repair ticket for the {thing} that {person} broke was {value}.",
             "{person} had the {thing} fixed under ticket {value}.",
         ],
-        ["What was the ticket for {person}'s {thing}?", "Any repair reference for {person}'s {thing}?"],
+        [
+            "What was the ticket for {person}'s {thing}?",
+            "Any repair reference for {person}'s {thing}?",
+        ],
     ),
 ]
 # Said once in the first weeks and never asked about until the end: the words, a question, a mark.
@@ -99,10 +111,18 @@ STANDING = [
 ]
 # What changes a few times a year: the ways to say it, a question, and its values.
 CHANGING = [
-    (["I moved to {}.", "I live in {} now."], "Where do I live?", words("Utrecht, Basel, Nantes, Oulu")),
+    (
+        ["I moved to {}.", "I live in {} now."],
+        "Where do I live?",
+        words("Utrecht, Basel, Nantes, Oulu"),
+    ),
     (["I work at {} now.", "I joined {}."], "Where do I work?", FIRMS),
-    (["{} is my manager now.", "My manager is {}."], "Who is my manager?", words("Ansel, Brigid, Cato, Delphine")),
-]  # fmt: skip
+    (
+        ["{} is my manager now.", "My manager is {}."],
+        "Who is my manager?",
+        words("Ansel, Brigid, Cato, Delphine"),
+    ),
+]
 CHORES = [("order", "ordered"), ("return", "returned"), ("repair", "repaired"), ("sell", "sold")]
 EVENTS = words("dentist appointment, presentation, rehearsal, viewing, workshop, interview")
 

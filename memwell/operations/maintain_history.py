@@ -66,7 +66,9 @@ def digest_days(edit: Edit, policy: Policy, most: int | None) -> Iterator[Change
     spent = _spent_steps(edit)
     runs = runs_by_day(spent, zone)
     known = {day for day in (*history.stubs, *runs) if day < today} | history.digested.keys()
-    due = sorted(day for day in known if day in moving or day in runs or not history.is_current(day))
+    due = sorted(
+        day for day in known if day in moving or day in runs or not history.is_current(day)
+    )
     if not (due := due[:most]):
         return
     stubs = [stub for day in due for stub in moving.get(day, ())]
@@ -99,7 +101,11 @@ def _misplaced(
 
 
 def _spent_steps(edit: Edit) -> list[Record]:
-    steps = (r for r in (*edit.records.values(), *archived_records(edit.conn, edit.owner, edit.cipher)) if r.category is Category.STEP)
+    steps = (
+        r
+        for r in (*edit.records.values(), *archived_records(edit.conn, edit.owner, edit.cipher))
+        if r.category is Category.STEP
+    )
     return [step for step in steps if step.status_at(edit.now) is not Status.ACTIVE]
 
 
@@ -115,7 +121,9 @@ def rewrite_digests(services: Services, owner: Owner) -> Iterator[Change]:
         return
     records = services.ledger.read(owner).records
     days = sorted(stored_days(records.values()).values(), key=lambda day: day.date)
-    spans = sorted(digests.spans_of(digests.by_name(records.values()).values()), key=lambda s: s.end)
+    spans = sorted(
+        digests.spans_of(digests.by_name(records.values()).values()), key=lambda s: s.end
+    )
     untried = [records[s.id] for s in spans if s.lines and "writer" not in records[s.id].details]
     for old in reversed(untried[-_MOST_WRITTEN:]):
         source = digests.source_text(old, days)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from uuid import UUID, uuid4
 
 from memwell.errors import InputError
@@ -60,14 +59,18 @@ def _destroy(
 ) -> None:
     """Delete or anonymize records, with their versions and the sentences that they came from."""
     gone, names = {verdict.record.id for verdict in verdicts}, names_in(versions)
-    derived = {r.id for r in versions if r.category is Category.CONFLICT and gone & {*r.derived_from}}
-    quotes = {s.quote for record in versions if record.id in gone for s in record.sources if s.quote}
+    derived = {
+        r.id for r in versions if r.category is Category.CONFLICT and gone & {*r.derived_from}
+    }
+    quotes = {
+        s.quote for record in versions if record.id in gone for s in record.sources if s.quote
+    }
     edit.delete(gone | derived)
     if anonymizing := verdicts[0].action == "anonymize":
         for verdict in verdicts:
             edit.put(anonymized(verdict.record, names))
-    replacement = partial(anonymous, names=names) if anonymizing else lambda words: ""
-    swaps = [(words, replacement(words)) for words in sorted(quotes, key=len, reverse=True)]
+    longest_first = sorted(quotes, key=len, reverse=True)
+    swaps = [(words, anonymous(words, names) if anonymizing else "") for words in longest_first]
 
     def scrub(text: str) -> str:
         for words, new in swaps:

@@ -44,7 +44,8 @@ class Maintenance(Tabular):
         done = ", ".join(f"{action} {count}" for action, count in self.counts.items())
         users = f"{self.users} user{'s' * (self.users != 1)}"
         failed = f"; {len(self.failed)} failed" if self.failed else ""
-        return f"{'Dry run for' if self.dry_run else 'Maintained'} {users}: {done or 'no change'}{failed}"
+        verb = "Dry run for" if self.dry_run else "Maintained"
+        return f"{verb} {users}: {done or 'no change'}{failed}"
 
     def __repr__(self) -> str:
         return f"Maintenance({str(self)!r})"

@@ -53,7 +53,9 @@ def _period(when: object, now: datetime) -> Period:
     if isinstance(when, date):
         midnight = datetime.combine(when, time.min, now.tzinfo)
         return midnight, midnight + timedelta(days=1)
-    if isinstance(when, str) and (period := find_period(when, now) or find_period(f"in {when}", now)):
+    if isinstance(when, str) and (
+        period := find_period(when, now) or find_period(f"in {when}", now)
+    ):
         return period
     raise InputError('A period is a date, a datetime, or text such as "last week" or "2026-03-01".')
 
@@ -82,7 +84,9 @@ def progress_hits(services: Services, owner: Owner, query: str) -> list[Hit]:
 
 def profile(services: Services, owner: Owner) -> Table[Insight]:
     holdings = services.ledger.read(owner)
-    return findings.profile(holdings.active(services.db.now()), _days(services, owner, holdings, ()))
+    return findings.profile(
+        holdings.active(services.db.now()), _days(services, owner, holdings, ())
+    )
 
 
 def insights(services: Services, owner: Owner) -> Table[Insight]:

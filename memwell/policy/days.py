@@ -117,7 +117,9 @@ def topics_of(texts: Iterable[str]) -> list[str]:
             words = [word for word in found.groups() if word]
             if terms(words[0]):
                 telling = [word for word in words if not _VAGUE.issuperset(terms(word))]
-                counts.update(dict.fromkeys([*telling[:1], " ".join(telling)] if telling else (), 1))
+                counts.update(
+                    dict.fromkeys([*telling[:1], " ".join(telling)] if telling else (), 1)
+                )
         if not text.isascii():
             counts.update(filter(_HAN.fullmatch, terms(text)))
     return [topic for topic, _ in counts.most_common(_TOPICS)]
@@ -152,7 +154,12 @@ def tool_use(runs: Collection[Run]) -> list[str]:
 
 
 def digest_record(
-    id_: str, name: str, lines: Sequence[str], at: datetime, sources: Iterable[str], **details: object
+    id_: str,
+    name: str,
+    lines: Sequence[str],
+    at: datetime,
+    sources: Iterable[str],
+    **details: object,
 ) -> Record:
     """A digest of any level. Its `name` starts with the level, and no two have the same."""
     return Record(

@@ -44,9 +44,11 @@ def by_name(records: Iterable[Record]) -> dict[str, Record]:
 def roll_up(
     days: Sequence[Day], stored: Mapping[str, Record], today: date, zone: tzinfo
 ) -> list[Record]:
-    """Every digest above `days`, which are in order. Weeks and months that are not over get none."""
+    """Every digest above `days`, which are in order. A week or month gets one when it is over."""
 
-    def digest(name: str, start: date, lines: Sequence[str], ids: list[str], *more: object) -> Record:
+    def digest(
+        name: str, start: date, lines: Sequence[str], ids: list[str], *more: object
+    ) -> Record:
         old, mark = stored.get(name), mark_of(lines, ids, more)
         if old and old.details["mark"] == mark:
             return old

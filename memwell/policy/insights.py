@@ -81,7 +81,10 @@ def insights(records: Iterable[Record], days: Sequence[Day]) -> Table[Insight]:
     return _ranked(
         [
             *_progress(records),
-            *(_inferred("topic", f"{t.name} came up on {len(t.days)} days", t.days) for t in topics),
+            *(
+                _inferred("topic", f"{t.name} came up on {len(t.days)} days", t.days)
+                for t in topics
+            ),
             *_habits([day for day in days if day.hours], topics),
             *(
                 _inferred("tools", f"{each.name}, {len(each.days)} times", each.days)

@@ -33,8 +33,8 @@ def topics(days: Iterable[Day]) -> list[Recurrence]:
     names: dict[tuple[str, ...], str] = {}
     for day in days:
         found = {tuple(terms(topic)): topic for topic in day.topics}
-        names = found | names if found.keys() - names.keys() else names
-        for key in found:
+        for key, topic in found.items():
+            names.setdefault(key, topic)
             seen[key].append(day)
     return [Recurrence(names[key], seen[key]) for key in _wholes(seen)]
 
@@ -42,7 +42,7 @@ def topics(days: Iterable[Day]) -> list[Recurrence]:
 def remarks(days: Iterable[Day]) -> list[Recurrence]:
     """What the user said on several days in the same words."""
     seen: _Seen = defaultdict(list)
-    names = {}
+    names: dict[tuple[str, ...], str] = {}
     for day in days:
         for line in day.lines:
             names[key := (" ".join(terms(line)),)] = line

@@ -79,7 +79,9 @@ class Digest(Tabular):
         return {head: items for name, head in _HEADINGS.items() if (items := getattr(self, name))}
 
     def _rows(self) -> list[dict[str, object]]:
-        return [{"part": head, "content": "\n".join(items)} for head, items in self._parts().items()]
+        return [
+            {"part": head, "content": "\n".join(items)} for head, items in self._parts().items()
+        ]
 
 
 _INSTANT = timedelta(microseconds=1)
@@ -88,7 +90,9 @@ _INSTANT = timedelta(microseconds=1)
 def may_look_back(query: str) -> bool:
     """Whether a question could be one for the digests. Cheap enough for every recall."""
     query = query[:1000]
-    return any(cue.search(query) for cue in (_PROGRESS, _RECAP, _HABIT)) and bool(_ASKS.search(query))
+    return any(cue.search(query) for cue in (_PROGRESS, _RECAP, _HABIT)) and bool(
+        _ASKS.search(query)
+    )
 
 
 def period_asked(query: str, now: datetime) -> tuple[datetime, datetime] | None:

@@ -13,7 +13,9 @@ HARSH = Forgetting(by="age", action="delete", capacity=1, after_days=1)
 
 
 def record(id_="r", days=400, **fields):
-    return Record(**{"id": id_, "kind": Kind.LONG_TERM, "text": id_, "created_at": NOW - days * DAY} | fields)
+    return Record(
+        **{"id": id_, "kind": Kind.LONG_TERM, "text": id_, "created_at": NOW - days * DAY} | fields
+    )
 
 
 def actions(records, policy=None, **uses):
