@@ -1,0 +1,390 @@
+"""A shallow parse of English: a sentence into clauses, a clause into subject, verb and the rest.
+
+It leans on the closed word classes and on word order, so it needs no tagger and works on nouns
+that it has never seen. What it can't parse comes out without a verb, and no rule fires on it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from memwell.policy.claims import lexicon as lex
+from memwell.policy.claims.lexicon import Form, either
+from memwell.policy.claims.phrase import Phrase
+
+
+class Mood(Enum):
+    """How a clause holds its verb: as a fact, a duty, a plan, a wish…"""
+
+    PLAIN = auto()
+    MUST = auto()
+    WILL = auto()
+    CAN = auto()
+    WOULD = auto()
+    MIGHT = auto()
+    WANT = auto()
+    DECIDED = auto()
+    HABIT = auto()
+    FORMER = auto()
+
+
+_MOODS = {
+    word: mood
+    for mood, listing in {
+        Mood.MUST: "must should need have got ought suppose",
+        Mood.WILL: "will shall go plan intend aim",
+        Mood.CAN: "can",
+        Mood.WOULD: "would",
+        Mood.MIGHT: "may might could",
+        Mood.WANT: "want hope wish",
+        Mood.DECIDED: "decide choose opt agree elect",
+        Mood.HABIT: "tend try",
+        Mood.FORMER: "use",
+    }.items()
+    for word in listing.split()
+}
+_PUNCTUATION = lex.words(", ; : - ( )")
+_BOUNDARIES = lex.COORDINATORS | lex.words(", ; : - whereas while though although however because")
+_BEFORE_NOUN = lex.DETERMINERS | lex.PREPOSITIONS | lex.words("'s and ,")
+_AFTER_VERB = lex.DETERMINERS | lex.PRONOUNS | lex.OBJECT_PRONOUNS | {"to"}
+_ING_ADJECTIVES = lex.words("pending outstanding ongoing missing remaining willing unwilling")
+_BARE_STATE = lex.words("done pending outstanding complete due ready underway blocked wip todo")
+_FILLER = (
+    rf"{either(lex.OPENERS - {'no', 'good', 'great', 'right'})}|[,;:()-]|by the way|thank you"
+    r"|just so you know|for (?:the record|context|reference|what it is worth)|heads up"
+    r"|to be (?:honest|clear)|(?:good|bad|great) news|whereas|because(?= i | we )(?!.* ,)"
+    r"|(?:no|good|great|right|(?:\S+ )?(?:update|correction|reminder|note|status))(?= [:,-])"
+)
+_FRONTED = (
+    r"change of plans?|(?:on )?second thoughts?|scratch that|going forwards?|moving forward"
+    r"|from (?:now|here|today) on(?:wards?)?|in (?:the )?future|these days|right now|by default"
+    r"|in general|as a rule|(?:most|all) of the time|after all|in the end|for now|so far|next up"
+    r"|henceforth|tomorrow|today|tonight|yesterday"
+    r"|(?:next|this|last|every|each) (?:\w+day|week|weekend|month|year|morning|evening|night)"
+)
+_INVERTED = (
+    rf"{either(lex.AUXILIARIES - lex.HAVE - {'do'})} (?:not )?"
+    rf"{either(lex.PRONOUNS | lex.DETERMINERS)}|(?:do|have|has) (?:not )?{either(lex.PRONOUNS)}"
+    rf"|{either(lex.QUESTION_WORDS - {'when'})}(?! i | we | is (?:left|still|remaining)\b.*(?: is| :))"
+    rf"|when {either(lex.AUXILIARIES)}|any (?:\S+ )?(?:ideas?|tips|suggestions|advice|thoughts)"
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Clause:
+    """One main clause. In "For this job I have not used oil", `lead` is "For this job"."""
+
+    whole: Phrase
+    lead: Phrase
+    subject: Phrase
+    predicate: Phrase  # from the end of the subject on
+    rest: Phrase  # after the verb
+    verb: str = ""  # base form
+    form: Form = Form.BASE
+    mood: Mood = Mood.PLAIN
+    past: bool = False
+    perfect: bool = False
+    negated: bool = False
+    adverbs: frozenset[str] = frozenset()
+    question: bool = False
+    borrowed: bool = False  # the subject is the previous clause's
+    named: bool = False  # the subject is a name that stands in for "he" or "she"
+
+    @property
+    def text(self) -> str:
+        """The clause as written, with its subject put back if it shares one."""
+        if not self.borrowed and not self.named:
+            return self.whole.text
+        gap = "" if self.predicate.text.startswith(("'", "’")) else " "
+        return f"{self.subject.text}{gap}{self.predicate.text}"
+
+    @property
+    def by_speaker(self) -> bool:
+        """Whether the subject is "I" or "we", or left out as in a diary: "Sent the invoice"."""
+        diary = not self.subject and not self.imperative and bool(self.verb)
+        return diary or self.subject.last in lex.SPEAKER
+
+    @property
+    def imperative(self) -> bool:
+        """Whether it tells the listener to do something."""
+        bare = self.form is Form.BASE and self.mood is Mood.PLAIN and not self.past
+        return bare and bool(self.verb) and not self.subject
+
+    @property
+    def present(self) -> bool:
+        """Whether it is in the simple present, the tense of habits and lasting states."""
+        return self.form in (Form.BASE, Form.THIRD) and not self.past
+
+    @property
+    def completed(self) -> bool:
+        """Whether it reports that something happened."""
+        return self.form in (Form.PAST, Form.PARTICIPLE) and self.mood is Mood.PLAIN
+
+
+def clauses(sentence: str) -> list[Clause]:
+    """The main clauses of a sentence. Subordinate ones stay inside theirs."""
+    phrase = Phrase(sentence)
+    found: list[Clause] = []
+    start = 0
+    for at, word in enumerate(phrase.words):
+        if word not in _BOUNDARIES or at <= start:
+            continue
+        left = parse(phrase[start:at], found[-1] if found else None)
+        if left.verb and _starts_clause(left, word, phrase[at + 1 :]):
+            found.append(left)
+            start = at + 1
+    last = parse(phrase[start:], found[-1] if found else None)
+    if sentence.rstrip("!. ").endswith(("?", "？")) and not any(c.question for c in found):
+        last = replace(last, question=True)
+    return [*found, last]
+
+
+def parse(phrase: Phrase, previous: Clause | None = None) -> Clause:
+    """One clause. With no subject of its own, it shares that of the `previous` one."""
+    whole = _trim(phrase)
+    lead, body = _front(whole)
+    question = body.starts(_INVERTED)
+    at = _verb_position(body)
+    clause = Clause(
+        whole=whole, lead=lead, subject=body, predicate=body[:0], rest=body[:0], question=question
+    )
+    if at is None:
+        return clause
+    while at and (lex.is_adverb(body.words[at - 1]) or body.words[at - 1] in ("no", "not")):
+        at -= 1
+    clause = _verb_group(replace(clause, subject=body[:at], predicate=body[at:]))
+    if previous and previous.subject and not clause.subject and _shares_subject(previous, clause):
+        return replace(clause, subject=previous.subject, borrowed=True)
+    return clause
+
+
+def _trim(phrase: Phrase) -> Phrase:
+    while (shorter := phrase.without(_FILLER)) is not phrase:
+        phrase = shorter
+    while phrase.last in _PUNCTUATION - {")", ":"}:
+        phrase = phrase[:-1]
+    return phrase
+
+
+def _front(whole: Phrase) -> tuple[Phrase, Phrase]:
+    """Split off what is put before the subject: "Actually, on Fridays | I work late"."""
+    body = whole
+    while body:
+        shorter = body.without(rf"(?:{_FRONTED})(?! is| 's)|[,:-]|please|kindly")
+        if shorter is body:
+            shorter = body[_adjunct_length(body) :]
+        if len(shorter) == len(body):
+            break
+        body = shorter
+    return whole[: len(whole) - len(body)], body
+
+
+def _adjunct_length(body: Phrase) -> int:
+    first, following = body.first, body[1:].first
+    if lex.is_adverb(first) and (following in lex.PRONOUNS | _PUNCTUATION | lex.POSSESSIVES):
+        return 1
+    if first in lex.CHANGE_ADVERBS | lex.DOUBT_ADVERBS and following != "that":
+        return 1
+    opens = first in lex.PREPOSITIONS | lex.SUBORDINATORS and not body.starts(_INVERTED)
+    if not opens and not body.starts(r"being|now that|(?:every|each|any) time|anytime"):
+        return 0
+    skip = 3 if body.starts(r"now that|\S+ time") else 2
+    before, mark, _ = body[skip:].cut(r"[,:]|i|we|please|always|never|let us|can you|could you")
+    return skip + len(before) if mark else 0
+
+
+def _verb_position(body: Phrase) -> int | None:
+    """Where the verb group starts, which is where the subject ends."""
+    words = body.words
+    if not words or (body.starts(r"\S+(?: \S+){0,2} :") and words[0] not in lex.SPEAKER):
+        return None
+    if words[0] in lex.PRONOUNS:
+        return 1 if len(words) > 1 else None
+    finite = next((at for at, word in enumerate(words) if _is_auxiliary(word, at, words)), None)
+    start = next((at for at, w in enumerate(words) if not lex.is_adverb(w) and w != "no"), 0)
+    if _opens_with_verb(words[start:], None if finite is None else finite - start):
+        return start
+    for at in range(1, len(words) if finite is None else finite):
+        if words[at] in lex.SPEAKER and words[at - 1] == "and":
+            return at + 1
+        if _is_finite_verb(words, at, sure=finite is not None):
+            return at
+    if finite is not None:
+        return finite
+    return next((at for at, w in enumerate(words) if at and (w in _BARE_STATE or w == "'s")), None)
+
+
+def _is_auxiliary(word: str, at: int, words: list[str]) -> bool:
+    if word not in lex.AUXILIARIES or (at and words[at - 1] in _BEFORE_NOUN - lex.DEMONSTRATIVES):
+        return False
+    return at > 0 or word not in ("may", "will")
+
+
+def _opens_with_verb(words: list[str], finite: int | None) -> bool:
+    """An imperative or a diary entry, not a noun that looks like one: "Design is done"."""
+    word, following = words[0], words[1] if len(words) > 1 else ""
+    if finite is not None:
+        is_verb = word in lex.VERBS and lex.verb(word)[1] is not Form.ING
+        linked = not (lex.SUBORDINATORS | lex.PRONOUNS).isdisjoint(words[1:finite])
+        return finite == 0 or (is_verb and (following in _AFTER_VERB or linked))
+    if word in ("be", "been"):
+        return True
+    if words[-1] in _BARE_STATE and following not in _AFTER_VERB:
+        return False
+    if word in lex.VERBS:
+        return lex.VERBS[word][1] is not Form.THIRD
+    return following in lex.DETERMINERS - {"that"} and lex.verb(word)[1] is Form.PAST
+
+
+def _is_finite_verb(words: list[str], at: int, *, sure: bool) -> bool:
+    """Whether a lexical verb ends the subject here. `sure`: an auxiliary comes later."""
+    base, form = lex.verb(words[at])
+    following = words[at + 1] if at + 1 < len(words) else ""
+    if words[at - 1] in _BEFORE_NOUN - lex.DEMONSTRATIVES or following in ("of", "and", ","):
+        return False
+    plural = words[at - 1].endswith("s") or words[at - 1] in ("people", "children")
+    agrees = form in (Form.THIRD, Form.PAST) or (form is Form.BASE and plural and base in lex.VERBS)
+    if sure:
+        reports = base in lex.REPORTING and following not in lex.AUXILIARIES
+        return agrees and (following in _AFTER_VERB or reports)
+    return agrees and following not in _BARE_STATE
+
+
+def _verb_group(clause: Clause) -> Clause:
+    """Read auxiliaries, negation and verbs like "need to", up to the verb that carries meaning."""
+    words = clause.predicate.words
+    adverbs = {word for word in clause.lead.words if lex.is_adverb(word)}
+    at, mood, past, perfect, negated = 0, Mood.PLAIN, False, False, False
+    while at < len(words):
+        word = words[at]
+        following = _next_content(words, at + 1)
+        base, form = lex.verb(word)
+        if word in ("not", "never", "no"):
+            negated = True
+            adverbs.add(word)
+        elif lex.is_adverb(word) and at + 1 < len(words):
+            adverbs.add(word)
+        elif word in lex.MODALS:
+            mood = _MOODS[word]
+        elif _is_helper(word, following, words[at + 1 : at + 2] == ["not"]):
+            past |= word in ("did", "was", "were", "had")
+            perfect |= word in lex.HAVE
+        elif chained := _chained_mood(words, at, mood):
+            past |= form is Form.PAST and chained in (Mood.WANT, Mood.HABIT) and not perfect
+            past |= word in ("had", "needed")
+            mood = mood if mood in (Mood.MIGHT, Mood.DECIDED) else chained
+            at = words.index("to", at)
+        else:
+            bare_state = word in _BARE_STATE and at == len(adverbs & set(words[:at]))
+            copula = word in lex.BE or word == "'s" or (bare_state and bool(clause.subject))
+            past |= word in ("was", "were") or (form is Form.PAST and not perfect and not copula)
+            if word in lex.UNCHANGING and perfect:
+                form = Form.PARTICIPLE
+            return replace(
+                clause,
+                verb="be" if copula else base,
+                form=Form.BASE if copula else form,
+                rest=clause.predicate[at + (word not in _BARE_STATE or not copula) :],
+                mood=mood,
+                past=past,
+                perfect=perfect,
+                negated=negated,
+                adverbs=frozenset(adverbs),
+            )
+        at += 1
+    return clause
+
+
+def _next_content(words: list[str], at: int) -> str:
+    skipped = ("not", "no")
+    return next((w for w in words[at:] if w not in skipped and not lex.is_adverb(w)), "")
+
+
+def _is_helper(word: str, following: str, before_not: bool) -> bool:
+    """Whether be, have or do only supports the next verb here."""
+    if word in lex.BE:
+        ongoing = lex.verb(following)[1] is Form.ING and following not in _ING_ADJECTIVES
+        return ongoing or following == "supposed"
+    if word in lex.HAVE:
+        return following == "been" or lex.is_participle(following)
+    emphatic = following in lex.LIKING | lex.DISLIKING | {"have", "need", "want"}
+    return word in lex.DO and bool(following) and (before_not or emphatic)
+
+
+def _chained_mood(words: list[str], at: int, mood: Mood) -> Mood | None:
+    """The mood that a verb such as "need" or "decide" lends to the infinitive after it."""
+    base, form = lex.verb(words[at])
+    infinitive = words[at + 1 : at + 4]
+    if infinitive[:1] in (["not"], ["yet"], ["still"]) and base != "decide":
+        infinitive = infinitive[1:]
+    if infinitive[:1] != ["to"] or len(infinitive) < 2 or infinitive[1] in lex.DETERMINERS:
+        return None
+    if mood is Mood.WOULD and base in ("like", "love"):
+        return Mood.WANT
+    if base == "go" and (form is not Form.ING or infinitive[1] not in lex.VERBS.keys() | {"be"}):
+        return None
+    if base == "try" and form is Form.ING:
+        return Mood.WANT
+    return _MOODS.get("got" if words[at] == "got" else base)
+
+
+def _shares_subject(previous: Clause, clause: Clause) -> bool:
+    """Whether "… and work at Acme" goes on with the same subject, and is not an order."""
+    if clause.lead or previous.question:
+        return False
+    if not clause.imperative:
+        return clause.form is not Form.ING or clause.predicate.first in lex.AUXILIARIES
+    asks = clause.rest.has("me|your") or clause.verb in ("recommend", "suggest", "help", "explain")
+    return previous.subject.last in lex.SPEAKER and not asks
+
+
+def _starts_clause(left: Clause, boundary: str, after: Phrase) -> bool:
+    """Whether a new main clause begins after this comma or conjunction."""
+    body = _trim(after)
+    if (
+        boundary == "because"
+        or not body
+        or left.whole.words.count("(") > left.whole.words.count(")")
+    ):
+        return False
+    if left.subject.last in ("who", "which"):
+        return False
+    if boundary == ":" and not body.starts("i|we"):
+        return False
+    if boundary in ("while", "though", "although") and body.first in lex.PRONOUNS:
+        return boundary != "while"
+    right = parse(body)
+    if right.question:
+        return (
+            not body.starts("which|who|whose|where") or body[1:].first in lex.AUXILIARIES - lex.BE
+        )
+    if not right.verb:
+        return False
+    if not right.subject:
+        return _starts_predicate(left, right, boundary)
+    if right.lead.has(",") and right.lead.first in lex.PREPOSITIONS and boundary == ",":
+        return False
+    if right.subject.first in lex.PRONOUNS:
+        return True
+    # "tea and coffee, but cake is…": a list only starts a clause where the last one is complete.
+    complete = left.verb == "be" and not left.by_speaker
+    if right.subject.has("but|so|[;:-]|that|which|who|i|we") and len(right.subject) > 1:
+        return False
+    if not complete and right.subject.has(",|and"):
+        return False
+    return right.predicate.first in lex.AUXILIARIES or complete or bool(right.rest)
+
+
+def _starts_predicate(left: Clause, right: Clause, boundary: str) -> bool:
+    """Whether a verb after a conjunction is a second main verb."""
+    if right.lead.has("please") or right.predicate.first in lex.AUXILIARIES or right.adverbs:
+        return right.form is not Form.ING or right.predicate.first in lex.AUXILIARIES
+    if right.form is Form.ING or not right.rest or (left.imperative and boundary in ("and", ",")):
+        return False
+    if right.verb in lex.LIKING | lex.DISLIKING:
+        return right.verb != "like" or boundary != ","
+    if left.mood is not Mood.PLAIN and right.imperative and boundary in ("and", ","):
+        return False  # "need to call Sam and book the hall" is one clause with two tasks
+    linked = right.rest.first in _AFTER_VERB | lex.PREPOSITIONS - {"of"}
+    return linked or right.rest[:1].is_name or right.mood is not Mood.PLAIN

@@ -1,0 +1,199 @@
+"""English word classes: the closed ones in full, and verbs and nouns grouped by what they do."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+
+
+def words(listing: str) -> frozenset[str]:
+    """The words of a listing that is separated by white space."""
+    return frozenset(listing.split())
+
+
+def either(listing: str | frozenset[str]) -> str:
+    """A pattern for any one of the words. An underscore stands for a space."""
+    options = sorted(words(listing) if isinstance(listing, str) else listing)
+    return f"(?:{'|'.join(options).replace('_', ' ')})"
+
+
+SPEAKER = words("i we")
+PRONOUNS = SPEAKER | words("you he she it they there")
+POSSESSIVES = words("my our your his her their its")
+DEMONSTRATIVES = words("this that these those")
+DETERMINERS = (
+    POSSESSIVES | DEMONSTRATIVES | words("a an the some any all both each every no another")
+)
+OBJECT_PRONOUNS = words("me us you him her it them")
+PREPOSITIONS = words(
+    """about above across after against along among around as at before behind below beside between
+    beyond by despite due during except for from given in inside into like near of off on onto
+    outside over per regarding since through throughout till to toward towards under until upon via
+    with within without"""
+)
+SUBORDINATORS = words(
+    """after although as because before if once since though unless until when whenever whereas
+    wherever whether while"""
+)
+COORDINATORS = words("and but so yet plus")
+QUESTION_WORDS = words("what which who whom whose where when why how")
+BE = words("am is are was were be been being")
+HAVE = words("have has had")
+DO = words("do does did")
+MODALS = words("will shall would can could may might must should")
+AUXILIARIES = (BE - words("be been being")) | HAVE | DO | MODALS
+HABIT_ADVERBS = words(
+    """always never usually normally generally typically often rarely seldom mostly mainly only
+    exclusively strictly regularly primarily routinely ordinarily frequently habitually"""
+)
+CHANGE_ADVERBS = words("now nowadays actually instead anymore longer lately")
+DOUBT_ADVERBS = words("maybe perhaps possibly probably hypothetically theoretically supposedly")
+ADVERBS = (
+    HABIT_ADVERBS
+    | CHANGE_ADVERBS
+    | DOUBT_ADVERBS
+    | words(
+        """also already just still really very quite much even ever sometimes too rather again then
+        yet soon all both kinda somewhat pretty super almost first next"""
+    )
+)
+NOT_ADVERBS = words(
+    """apply reply supply rely fly comply multiply family italy july assembly ally rally tally jelly
+    belly lily emily kelly molly sally holly billy early daily weekly monthly quarterly yearly
+    elderly friendly oily curly anomaly"""
+)
+OPENERS = words(
+    """ok okay oh ah well so and but also plus yes yeah yep no nope hi hello hey thanks great good
+    cool right alright anyway btw fyi ps however though then sorry um hmm lol wait"""
+)
+
+# Nouns for a piece of work as such, which say nothing of what it is about.
+UNDERTAKINGS = words(
+    """project product app application job gig case matter engagement assignment commission contract
+    campaign initiative venture startup build site website platform service tool system program
+    programme production event rollout study"""
+)
+PEOPLE = words(
+    """wife husband partner spouse girlfriend boyfriend fiance fiancee mother mum mom father dad
+    parent son daughter child children kid baby toddler brother sister sibling aunt uncle cousin niece
+    nephew grandmother grandma grandfather grandpa grandson granddaughter friend neighbour neighbor
+    roommate flatmate colleague coworker teammate client customer student patient family manager
+    boss supervisor lead assistant cofounder co-founder mentor coach tutor teacher advisor adviser
+    doctor gp dentist therapist lawyer solicitor accountant agent landlord landlady editor producer
+    director paralegal chef contact dog cat puppy kitten pet horse rabbit"""
+)
+# Roles that several people hold at once, so that a second name does not replace the first.
+PLURAL_ROLES = words(
+    """parent son daughter child children kid brother sister sibling aunt uncle cousin niece nephew
+    grandson granddaughter friend neighbour neighbor roommate flatmate colleague coworker teammate
+    client customer student patient contact dog cat puppy kitten pet horse rabbit"""
+)
+
+LIKING = words("like love enjoy adore prefer favor favour value prioritize prioritise fancy relish")
+DISLIKING = words("dislike hate despise detest loathe abhor avoid resent dread shun refuse oppose")
+REPORTING = words(
+    "say tell claim think believe reckon write mention suggest insist ask hear assume"
+)
+
+# Verbs that bring a piece of work to its end. Each line is one way of doing so.
+ACHIEVING = [
+    words(line)
+    for line in """
+    do finish complete finalize finalise wrap handle sort close conclude nail
+    build implement add create make set develop integrate configure install wire prepare assemble
+    write draft compose prepare
+    send mail email post submit file deliver lodge serve return hand share upload
+    ship launch release deploy publish merge
+    book reserve schedule arrange confirm hire secure organize organise
+    buy order purchase get pick collect source
+    call phone ring contact
+    fix repair resolve solve patch mend debug
+    pay settle
+    sign approve lock
+    check review proofread verify inspect audit test
+    update revise renew upgrade
+    """.strip().splitlines()
+]
+FINISHING, MAKING = ACHIEVING[:2]
+CONCLUDING = frozenset().union(*ACHIEVING[:-2])  # checking or revising a thing does not end it
+
+_IRREGULAR = """become became become, begin began begun, bear bore borne, break broke broken,
+    bring brought, build built, buy bought, catch caught, choose chose chosen, come came come,
+    cut cut, deal dealt, do did done, draw drew drawn, drink drank drunk, drive drove driven,
+    eat ate eaten, fall fell fallen, feed fed, feel felt, find found, fly flew flown,
+    forget forgot forgotten, get got gotten, give gave given, go went gone, grow grew grown,
+    have had, hear heard, hold held, keep kept, know knew known, lay laid, lead led, leave left,
+    let let, lose lost, make made, mean meant, meet met, pay paid, proofread proofread, put put,
+    quit quit, read read, rebuild rebuilt, redo redid redone, rewrite rewrote rewritten,
+    ride rode ridden, ring rang rung, run ran run, say said, see saw seen, sell sold, send sent,
+    set set, shoot shot, sing sang sung, sit sat, sleep slept, speak spoke spoken, spend spent,
+    stand stood, stick stuck, swear swore sworn, swim swam swum, take took taken, teach taught,
+    tell told, think thought, understand understood, wake woke woken, wear wore worn, win won,
+    write wrote written"""
+_REGULAR = words(
+    """abandon accept act address adhere adopt advise agree aim allow analyze analyse answer appeal
+    apply appreciate attach attend bake base block bore bother calculate cancel care cater change
+    chase cite clean coach compare consider consult continue convert cook coordinate copy correct
+    cost decide defend define delete depend describe design direct disagree ditch double-check drop
+    edit end ensure expect explain export film flag focus follow format generate grade graduate greet
+    guess happen help highlight hope identify imagine improve include intend interest invite invoice
+    join label last lean learn limit list listen live look manage marry migrate mix move name need
+    note notify offer open opt own paint paraphrase ping plan play postpone practice practise present
+    pretend print proceed produce provide push quote rebrand recommend record redesign refactor refer
+    relocate rely remain remember remind remove render renovate rephrase replace reply report
+    represent require reschedule research respond restore retire round save scrap seem select show
+    sound spell standardize standardise start stay stop struggle study suffer suit summarize
+    summarise suppose swap switch talk tend thank train translate travel treat trigger try turn use
+    visit wait walk want warn watch wish wonder work"""
+)
+
+
+class Form(Enum):
+    """The inflection of a verb."""
+
+    BASE = auto()
+    THIRD = auto()
+    PAST = auto()
+    PARTICIPLE = auto()  # only where it differs from the past: "written"
+    ING = auto()
+
+
+def _inflections() -> dict[str, tuple[str, Form]]:
+    irregular = {base: forms for base, *forms in map(str.split, _IRREGULAR.split(","))}
+    bases = _REGULAR.union(irregular, LIKING, DISLIKING, REPORTING, *ACHIEVING)
+    table: dict[str, tuple[str, Form]] = {}
+    for base in sorted(bases):
+        soft = base[:-1] + "i" if base[-1] == "y" and base[-2] not in "aeou" else base
+        stems = {base.removesuffix("e"), base + base[-1], base}
+        table |= {stem + "ing": (base, Form.ING) for stem in stems}
+        table |= dict.fromkeys([base + "s", soft + "es"], (base, Form.THIRD))
+        if base in irregular:
+            table[irregular[base][-1]] = base, Form.PARTICIPLE
+            table[irregular[base][0]] = base, Form.PAST
+        else:
+            table |= {stem + "ed": (base, Form.PAST) for stem in (*stems, soft)}
+    return table | {base: (base, Form.BASE) for base in bases} | {"has": ("have", Form.THIRD)}
+
+
+VERBS = _inflections()
+UNCHANGING = words("cut let proofread put quit read set run come become")  # base and participle
+
+
+def verb(word: str) -> tuple[str, Form]:
+    """A verb's base form and inflection. One that is not listed is judged by its ending."""
+    if word in VERBS:
+        return VERBS[word]
+    if len(word) > 4 and word.endswith("ed") and not word.endswith("eed"):
+        return word[:-2], Form.PAST
+    if len(word) > 5 and word.endswith("ing") and not word.endswith("thing"):
+        return word[:-3], Form.ING
+    return word, Form.BASE
+
+
+def is_participle(word: str) -> bool:
+    """Whether the word can follow "have" in a perfect."""
+    return word in UNCHANGING or verb(word)[1] in (Form.PAST, Form.PARTICIPLE)
+
+
+def is_adverb(word: str) -> bool:
+    """Whether the word can stand between a subject and its verb."""
+    return word in ADVERBS or (word.endswith("ly") and word not in NOT_ADVERBS)

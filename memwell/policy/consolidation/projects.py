@@ -1,0 +1,150 @@
+"""Which project a phrase means: "an AI-powered SaaS product" is later "my SaaS project"."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from memwell.policy.claims.lexicon import UNDERTAKINGS
+from memwell.policy.claims.phrase import Phrase
+from memwell.policy.consolidation.drafts import said_at
+from memwell.policy.consolidation.topic import Keys, key_list, keys
+from memwell.records import Category, Record, Status
+
+GENERIC = keys(" ".join(UNDERTAKINGS))
+_ANY = keys("project job whole entire")
+_LEADING = r"(?:(?:an?|the|my|our|this|that|new|current|next|upcoming) )*(?:an?|the|my|our|this|that|new|current|next|upcoming)"  # noqa: E501
+
+Recency = tuple[float, int]
+
+
+def recency(record: Record) -> Recency:
+    """When a record was last said. The count orders what was said at the same instant."""
+    return said_at(record).timestamp(), record.details.get("order", 0)
+
+
+@dataclass
+class _Project:
+    touched: Recency
+    record: Record | None = None
+
+
+class Projects:
+    """One owner's projects. A project exists as soon as an active record belongs to it."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self._all: dict[str, _Project] = {}
+        self._of_thread: dict[str | None, tuple[Recency, str]] = {}
+        for record in records:
+            if record.project:
+                self.note(record)
+
+    def note(self, record: Record) -> None:
+        """Take account of a record that was saved."""
+        if not record.project or record.status is not Status.ACTIVE:
+            return
+        when = recency(record)
+        project = self._all.setdefault(record.project, _Project(when))
+        project.touched = max(project.touched, when)
+        if record.category is Category.PROJECT:
+            project.record = record
+        for source in record.sources:
+            if source.thread_id and when >= self._of_thread.get(source.thread_id, (when,))[0]:
+                self._of_thread[source.thread_id] = when, record.project
+
+    def record(self, name: str) -> Record | None:
+        """The record that states the project's objective, if there is one."""
+        return self._all[name].record if name in self._all else None
+
+    def of_thread(self, thread_id: str) -> str | None:
+        """The project that a thread was last about."""
+        return self._of_thread[thread_id][1] if thread_id in self._of_thread else None
+
+    def latest(self, since: float = float("-inf")) -> str | None:
+        """The unfinished project that was last spoken of, if that was after `since`."""
+        live = [
+            name
+            for name, project in self._all.items()
+            if project.touched[0] >= since and not (project.record and project.record.state)
+        ]
+        return max(live, key=lambda name: self._all[name].touched, default=None)
+
+    def given(self, name: str) -> str:
+        """The project that an application means by a name of its own choosing."""
+        same = (known for known in self._all if known.casefold() == name.casefold())
+        learned = self.find(name, whole=True) if keys(name) - GENERIC else None
+        record = self.record(learned) if learned else None
+        return next(
+            same, learned if learned and record and record.details.get("value") == learned else name
+        )
+
+    def find(self, mention: str, *, whole: bool = False) -> str | None:
+        """The project that a noun phrase names. `whole`: every word of it must fit."""
+        fits = {name: self._fit(mention, name, whole) for name in self._all}
+        best = max(fits, key=lambda name: (fits[name], self._all[name].touched), default=None)
+        return best if best and fits[best] else None
+
+    def is_named_by(self, phrase: str, name: str) -> bool:
+        """Whether a phrase means the project as a whole, and not some part of it."""
+        said, own = keys(phrase), self.name_keys(name)
+        head = set(key_list(name)[-1:]) | _ANY | (GENERIC if said - GENERIC else set())
+        proper = (Phrase(phrase).without(_LEADING).is_name and not phrase.istitle()) or len(
+            own
+        ) == 1
+        return bool(said) and said <= own | head and (bool(said & head) or proper)
+
+    def name_keys(self, name: str) -> Keys:
+        """The keys of a project's name and of what else it has been called."""
+        record = self.record(name)
+        return keys(" ".join([name, *(record.details.get("aliases", ()) if record else ())]))
+
+    def described(self, name: str) -> Keys:
+        """The keys of everything that is known about what the project is."""
+        record = self.record(name)
+        return self.name_keys(name) | keys(record.details.get("purpose", "") if record else "")
+
+    def _fit(self, mention: str, name: str, whole: bool) -> int:
+        if mention.casefold() == name.casefold():
+            return 100
+        said, known = keys(mention), self.described(name)
+        telling = said - GENERIC
+        if not telling:
+            return len(said & known - _ANY)
+        shared, extra = telling & known, telling - known
+        if not shared or (extra and whole):
+            return 0
+        own = self.name_keys(name) - GENERIC - said
+        if extra and own:
+            # "The Jones wedding" is not "the Patel wedding", but may be "a 200-guest wedding".
+            proper = bool(extra & _proper(mention)), bool(own & _proper(name))
+            if proper[0] == proper[1] and not shared & _proper(name):
+                return 0
+        return 4 * len(shared) + 2 * (not extra) + len(shared & self.name_keys(name))
+
+
+def _proper(text: str) -> Keys:
+    return keys(" ".join(word for word in text.split() if word[0].isupper()))
+
+
+def is_vague(mention: str) -> bool:
+    """Whether it says only "this project" or "the app", and so means the one at hand."""
+    return keys(mention) <= GENERIC | _ANY
+
+
+def new_name(mention: str) -> str:
+    """A project's name from its first mention: "my new bakery site" gives "bakery site"."""
+    return Phrase(mention).without(_LEADING).text or mention
+
+
+def introduces(mention: str) -> bool:
+    """Whether a phrase that fits no known project is plainly one: "the Hale case", "my new book"."""
+    phrase = Phrase(mention)
+    noun = phrase.without(_LEADING)
+    named = len(noun) > 1 and noun[:1].is_name and not noun.is_name and phrase.starts("the|my|our")
+    marked = noun.last in UNDERTAKINGS or noun.first == "project" or phrase.has("new|upcoming")
+    return (named or marked) and not is_vague(mention)
+
+
+def find_project(records: Iterable[Record], mention: str) -> str | None:
+    """The name of the project that `mention` means, or None if it fits none."""
+    return Projects(records).find(mention)

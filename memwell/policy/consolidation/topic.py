@@ -1,0 +1,86 @@
+"""What a record is about, in a form that two wordings of one thing share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from memwell.policy.claims.claim import USER
+from memwell.policy.claims.families import Option, options_in
+from memwell.policy.terms import terms
+from memwell.records import Category, Record
+
+Keys = frozenset[str]
+
+_FILLER = frozenset(
+    terms(
+        """really very quite pretty always usually normally generally still new current use using
+        thing things stuff anything something kind type sort big huge strong strict severe"""
+    )
+)
+
+
+@lru_cache(maxsize=1 << 13)
+def key_list(text: str) -> tuple[str, ...]:
+    """The terms that carry a phrase's meaning, in order. "Allergy" meets "allergic"."""
+    kept = [term for term in terms(text) if term not in _FILLER]
+    return tuple(term.removesuffix("i") if len(term) > 5 else term for term in kept)
+
+
+def keys(text: str) -> Keys:
+    """The same, as a set."""
+    return frozenset(key_list(text))
+
+
+def value_keys(text: str) -> Keys:
+    """A value's keys, with each known option under one name: "Postgres" is "PostgreSQL"."""
+    found = keys(text)
+    for option in options_in(text):
+        found = found - keys(" ".join(option.spelling)) - set(option.spelling) | keys(option.name)
+    return found
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    """The parts of a record that consolidation compares."""
+
+    category: Category
+    subject: str
+    wording: str
+    value: Keys
+    attribute: Keys
+    purpose: Keys
+    options: tuple[Option, ...]
+    action: str
+    negated: bool
+    exclusive: bool
+
+    @classmethod
+    def of(cls, record: Record) -> Topic:
+        """Read a record's details. One that admission did not make is known by its text."""
+        details = record.details
+        wording = details.get("value", record.text)
+        return cls(
+            record.category,
+            details.get("subject", USER).casefold(),
+            wording,
+            value_keys(wording),
+            keys(details.get("attribute", "")),
+            keys(details.get("purpose", "")),
+            options_in(wording),
+            details.get("action", ""),
+            details.get("negated", False),
+            details.get("exclusive", False),
+        )
+
+    @property
+    def role(self) -> Keys:
+        """What the value is for: "as my database", "for interviews"."""
+        return self.attribute | self.purpose
+
+    def handles(self) -> list[str]:
+        """Index keys, one of which any record that bears on this one shares."""
+        words = self.value | self.role | keys(self.action)
+        families = {key for option in self.options for key in option.family}
+        stems = {word[:4] for word in words | families}  # so that "auth" finds "authentication"
+        return sorted({*words, *stems, " ".join(sorted(self.value))})
