@@ -23,10 +23,11 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
-from memwell.checkpointers import retention, rewriting, status
+from memwell.checkpointers import importing, retention, rewriting, status
 from memwell.checkpointers.access import Absent, Access
 from memwell.checkpointers.calls import Call, Runs
 from memwell.checkpointers.deltas import delta_history
+from memwell.checkpointers.importing import Imported
 from memwell.checkpointers.leaves import Leaves
 from memwell.checkpointers.reader import Reader
 from memwell.checkpointers.retention import Freed
@@ -235,6 +236,20 @@ class PostgresCheckpointer(BaseCheckpointSaver[Any]):
         if limit is not None and (type(limit) is not int or limit < 0):
             raise InputError("limit must be a whole number, 0 or more.")
         return status.list_threads(self._reader, owner, limit)
+
+    def import_threads(
+        self,
+        url: str,
+        *,
+        schema: str | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Imported:
+        """Copy the threads of LangGraph's `PostgresSaver` at `url`. Run again, it adds what is new.
+
+        A thread goes to the first `user_id` in its metadata. `schema` is where the source's
+        tables are, and `progress` is called with (done, total) after each thread.
+        """
+        return importing.import_threads(self._reader, self.serde, url, schema, progress)
 
     def last_valid(self, config: RunnableConfig) -> RunnableConfig | None:
         """The config of the newest undamaged checkpoint. Invoke the graph with it to resume."""
