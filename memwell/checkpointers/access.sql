@@ -10,11 +10,10 @@ LEFT JOIN threads t ON t.thread = asked.thread
 LEFT JOIN owners o ON o.owner = coalesce(t.owner, asked.who)
 
 -- name: create
--- The commit need not wait for the disk: the write that follows it does, and flushes both.
 INSERT INTO threads (thread, owner, secret, body)
 SELECT %s, owner, %s, %s FROM owners WHERE owner = %s AND secret = %s FOR KEY SHARE
 ON CONFLICT DO NOTHING
-RETURNING epoch, set_config('synchronous_commit', 'off', true)
+RETURNING epoch
 
 -- name: claim
 UPDATE threads SET owner = %s, secret = %s WHERE thread = %s AND owner = %s AND epoch = %s

@@ -148,9 +148,11 @@ class Writer:
         """Open or start the thread and `save` to it, unless the caller's state is out of date."""
         first_epoch = None
         for attempt in range(ATTEMPTS):
+            # Read before looking: another write of this run may be starting the thread right now.
+            existed = bool(run.epoch if run else first_epoch)
             view = self._access.open(call, write=True, fresh=attempt > 0)
             if isinstance(view, Absent):
-                if _was_deleted(call, run, view, first_epoch):
+                if _was_deleted(call, run, view, existed):
                     raise ThreadConflict(_CONFLICTS["replaced"])
                 if (created := self._access.create(call, view)) is None:
                     continue
@@ -194,10 +196,10 @@ class Writer:
         view.shipped(new)
 
 
-def _was_deleted(call: Call, run: Run | None, absent: Absent, first_epoch: int | None) -> bool:
+def _was_deleted(call: Call, run: Run | None, absent: Absent, existed: bool) -> bool:
     """Whether starting the thread would bring back something that was deleted."""
     if run is None:
-        return bool(call.checkpoint_id and (absent.deleted_at or first_epoch))
-    if run.epoch is not None:
+        return bool(call.checkpoint_id and (absent.deleted_at or existed))
+    if existed:
         return True
     return bool(absent.deleted_at and run.absent_at and absent.deleted_at > run.absent_at)
