@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 
 from langchain_core.language_models import BaseChatModel
@@ -18,7 +18,8 @@ from memwell.nodes.flow import Flow, ask, blocking
 from memwell.nodes.services import Services
 from memwell.policy import summary_writing as writing
 from memwell.policy.budget import window_of
-from memwell.policy.exchanges import group
+from memwell.policy.calibration import is_overflow, shrunk
+from memwell.policy.exchanges import find_request, group, role_of
 from memwell.policy.identity import Owner
 from memwell.policy.sizes import Sizer
 from memwell.policy.summary import CRITICAL, Line, Summary, extend, outline
@@ -43,7 +44,15 @@ class _Job:
     records: Sequence[Record]
     earlier: str
     tokens: int
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
+
+    def fail(self, error: Exception, sent: int) -> None:
+        """Go on with smaller pieces, or else without the model: its client has retried already."""
+        self.tokens = shrunk(sent, str(error)) if is_overflow(error) else 0
+        if self.tokens < _LEAST_PIECE:
+            # Only the type, since a provider's message may quote the request.
+            self.notes.append(f"The summarizer raised {type(error).__name__}. {_FALLBACK}")
+            _log.warning(self.notes[-1])
 
 
 class Summarizer:
@@ -89,7 +98,9 @@ class Summarizer:
     ) -> tuple[list[Remark], list[Line], list[Line]]:
         exchanges = [e for e in group(messages, span.start)[0] if e[0].position in span]
         remarks, calls = read(exchanges, self._services.db.scanner)
-        return remarks, calls, extract(remarks, now)
+        is_mid_turn = span.stop == len(messages) or role_of(messages[span.stop]) != "user"
+        request = find_request(messages, span.stop) if is_mid_turn else None
+        return remarks, calls, extract(remarks, now, request)
 
     def _write(
         self, model: BaseChatModel, remarks: Sequence[Remark], lines: Sequence[Line], job: _Job

@@ -15,7 +15,9 @@ _SMALL_PROMPT = 500  # below this, a provider's fixed overhead would pass for a 
 _SHRINK = 0.6
 _SHRINK_TO_STATED = 0.75  # a stated window must hold the reply as well
 _STATED_SIZE = re.compile(r"(?<![\w.-])\d{1,3}(?:,\d{3})+(?![\w-])|(?<![\w.-])\d{3,8}(?![\w-])")
-_TOO_LONG = re.compile(r"(?i)\b(?:exceed\w*|maximum)\b.{0,40}\bcontext (?:size|length|window)")
+_TOO_LONG = re.compile(
+    r"(?i)\b(?:exceed\w*|maximum)\b.{0,40}\bcontext (?:size|length|window)|context_length_exceeded"
+)
 _HTTP_STATUS = re.compile(r"(?i)\b(?:code|status)\W{1,4}\d{3}\b")
 
 
@@ -53,10 +55,10 @@ def is_overflow(error: BaseException) -> bool:
 
     LangChain passes on the refusal of a compatible server, such as llama.cpp, as any bad request.
     """
-    is_refusal = getattr(error, "status_code", None) == 400
-    return isinstance(error, ContextOverflowError) or (
-        is_refusal and bool(_TOO_LONG.search(str(error)))
-    )
+    if isinstance(error, ContextOverflowError):
+        return True
+    said = f"{getattr(error, 'code', '')} {error}"
+    return getattr(error, "status_code", None) == 400 and bool(_TOO_LONG.search(said))
 
 
 def shrunk(sent: int, error: str) -> int:

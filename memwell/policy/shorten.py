@@ -29,11 +29,11 @@ from memwell.policy.sizes import (
 from memwell.policy.terms import terms
 from memwell.policy.tokens import Counter, clip, count_tokens
 
-_STRETCH = re.compile(r".{60,240}(?:\n|[.!?}] |[。！？]|\},)|.{60,240}\s|.{1,240}", re.DOTALL)
+_STRETCH = re.compile(r".{60,160}(?:\n|[.!?}] |[。！？]|\},)|.{60,160}\s|.{1,160}", re.DOTALL)
 _GAP = " […] "
 _ENDS_SHARE = 0.4  # of the room; the rest goes to what bears on the request, if anything does
 _TAIL_SHARE = 0.35  # of the room for both ends
-_NEIGHBOUR_WEIGHT = 0.3  # a value often stands just beside the words that name it
+_NEIGHBOUR_WEIGHT = 0.3  # a value often stands just after the words that name it
 _LEAST_PIECE = 32
 
 Span = tuple[int, int]
@@ -195,7 +195,9 @@ def _relevant(text: str, focus: str) -> list[Span]:
     # A word that is nearly everywhere tells one stretch from another no better than none.
     weight = {term: math.log(len(spans) / n) for term, n in tally.items() if n <= len(spans) / 2}
     own = [0.0, *(sum(weight.get(term, 0) for term in sorted(shared)) for shared in found), 0.0]
-    scores = [own[i + 1] + _NEIGHBOUR_WEIGHT * max(own[i], own[i + 2]) for i in range(len(spans))]
+    scores = [
+        own[i + 1] + _NEIGHBOUR_WEIGHT * max(own[i], own[i + 2] / 2) for i in range(len(spans))
+    ]
     return [spans[i] for i in sorted(range(len(spans)), key=lambda i: -scores[i]) if scores[i]]
 
 

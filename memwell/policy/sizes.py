@@ -67,7 +67,7 @@ class Sizer:
             return sum(
                 self.schema([spec.name, spec.description, spec.json_schema]) for spec in specs
             )
-        if not callable(schema) and hasattr(schema, "__dataclass_fields__"):  # a response strategy
+        if not callable(schema) and "schema" in getattr(schema, "__dict__", ()):  # a strategy
             return self.schema(schema.schema)
         key = (id(schema), str(getattr(schema, "description", "")))
         if (known := self._schemas.get(key)) is None:

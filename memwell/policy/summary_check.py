@@ -73,7 +73,7 @@ def names(text: str) -> set[str]:
 
 def states(text: str, fact: str) -> bool:
     """Whether `text` has most words of `fact`, and on one line its figures, names and negation."""
-    wanted, negated = set(terms(fact)), bool(_NEGATION.search(fact))
+    wanted, negated = _subject(fact), bool(_NEGATION.search(fact))
     return _share(wanted, set(terms(text))) >= _SHARE_OVERALL and any(
         _share(wanted, set(terms(part))) >= _SHARE_IN_ONE_PLACE
         and bool(_NEGATION.search(part)) == negated
@@ -100,6 +100,13 @@ def is_grounded(line: str, source_terms: set[str]) -> bool:
         and _share(words, source_terms) >= _SHARE_GROUNDED
         and names(line) <= source_terms
     )
+
+
+def _subject(fact: str) -> set[str]:
+    """The terms of `fact`, less the figures and negations, which are compared on their own."""
+    for pattern in (_NEGATION, _CALENDAR_WORD, _SPELLED_NUMBER, _NUMBER):
+        fact = pattern.sub(" ", fact)
+    return set(terms(fact)) - {"st", "nd", "rd", "th"}
 
 
 def _share(wanted: set[str], found: set[str]) -> float:

@@ -39,7 +39,7 @@ _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!\b[A-Z][a-z]\.)(?<!\b[A-Z][a-z]{2}\.(?= \d))(?<!\.[a-z]\.)\s+(?![a-z])"
     r"|(?<=[a-z]{4}[.!?])\s+(?!\d)|(?<=[。！？])|\s*\n\s*"
 )
-_BULLET = re.compile(r"^(?:[-*•#>]+|\d{1,2}[.)])\s+")
+_BULLET = re.compile(r"^ ?(?:[-*•#>]+|\d{1,2}[.)]) ", re.MULTILINE)
 _IDENTIFIER = re.compile(r"\w[@/_]\w|\w\.[a-z]{2}|\b[A-Z]{3,}\b|[\"“`]\w")
 _STRESS = re.compile(
     r"(?i)\b(?:must|never|always|only|do not|don['’]t (?!know|think)|cannot|can['’]t|required?"
@@ -69,8 +69,8 @@ class Remark:
 
 def sentences_of(text: str) -> list[str]:
     """The sentences and list items of `text`, outside code, each on one line."""
-    parts = _SENTENCE_END.split(re.sub(r"[^\S\n]+", " ", _CODE.sub("\n", text)))
-    return [sentence for part in parts if (sentence := _BULLET.sub("", part.strip()))]
+    plain = _BULLET.sub("", re.sub(r"[^\S\n]+", " ", _CODE.sub("\n", text)))
+    return [sentence for part in _SENTENCE_END.split(plain) if (sentence := part.strip())]
 
 
 def salience(sentence: str) -> float:
@@ -107,8 +107,11 @@ def read(exchanges: Iterable[Exchange], scanner: Scanner) -> tuple[list[Remark],
     return remarks, calls
 
 
-def extract(remarks: Sequence[Remark], now: datetime) -> list[Line]:
-    """A line for every sentence of the user's, even at weight 0, and the best of each reply."""
+def extract(remarks: Sequence[Remark], now: datetime, request: int | None = None) -> list[Line]:
+    """A line for every sentence of the user's, even at weight 0, and the best of each reply.
+
+    `request` is the position of one that is still being worked on, whose questions matter too.
+    """
     lines: list[Line] = []
     asked: list[str] = []
     for remark in remarks:
@@ -118,7 +121,10 @@ def extract(remarks: Sequence[Remark], now: datetime) -> list[Line]:
         elif remark.role == "assistant":
             lines += _reply_lines(remark, asked)
         elif remark.role != "tool":
-            said = sorted(_user_lines(remark, now), key=lambda pair: -pair[1].weight)
+            said = sorted(
+                _user_lines(remark, now, remark.position == request),
+                key=lambda pair: -pair[1].weight,
+            )
             own = [line for _, line in sorted(said[:_MOST_PER_MESSAGE], key=lambda p: p[0])]
             asked = [line.text for line in own if line.weight >= SPECIFIC]
             lines += own
@@ -150,7 +156,7 @@ def link(lines: Sequence[Line], records: Iterable[Record]) -> list[Line]:
     return linked
 
 
-def _user_lines(remark: Remark, now: datetime) -> Iterator[tuple[int, Line]]:
+def _user_lines(remark: Remark, now: datetime, is_open: bool) -> Iterator[tuple[int, Line]]:
     sentences = sentences_of(remark.text)
     claims = _claims(remark.text, now)
     for index, sentence in enumerate(sentences):
@@ -160,6 +166,8 @@ def _user_lines(remark: Remark, now: datetime) -> Iterator[tuple[int, Line]]:
             weight = max(weight, weight_of(section))
         elif len(sentences) > _LONG_MESSAGE and 2 <= index < len(sentences) - 2:
             weight /= 2
+        elif is_open:
+            weight = max(weight, SPECIFIC)
         if "[REDACTED:" in sentence:
             weight = 0
         yield index, Line(section, _cut(sentence, _LONGEST), weight, remark.position)

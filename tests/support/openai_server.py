@@ -126,7 +126,7 @@ class OpenAIServer:
         if error := sequence_error(body["messages"]):
             return refusal(400, error)
         if self.window and tokens > self.window:
-            message = f"The model reads at most {self.window} tokens, and got {tokens}."
+            message = f"The prompt is too long: {tokens} tokens, and {self.window} are allowed."
             return refusal(400, message, "context_length_exceeded")
         reply = self.replies.pop(0) if self.replies else self.default
         reply = reply(body) if callable(reply) else reply
