@@ -72,7 +72,7 @@ class Embedder:
                 return False
             conn.execute(_SQL["replace"], [self._description(dimensions)])
             for table in tables(conn):
-                if "embedding" in table.columns:
+                if table.key[:1] == ["owner"] and "embedding" in table.columns:
                     conn.execute(sql.SQL(_SQL["clear"]).format(sql.Identifier(table.name)))
             conn.execute(_SQL["invalidate"])
             return True

@@ -1,0 +1,67 @@
+-- name: enter
+-- Without the change of role that other transactions make: an older backup needs a new schema.
+SELECT set_config('search_path', %s, true),
+       set_config('memwell.owner', 'ffffffff-ffff-ffff-ffff-ffffffffffff', true),
+       set_config('statement_timeout', '0', true)
+
+-- name: lock
+LOCK TABLE {} IN EXCLUSIVE MODE
+
+-- name: any_owner
+SELECT true FROM owners LIMIT 1
+
+-- name: note_grants
+CREATE TEMPORARY TABLE live_grants ON COMMIT DROP AS
+SELECT o.owner, g.grantee, g.resource, g.access FROM owners o LEFT JOIN grants g USING (owner)
+
+-- name: drop_revoked_grants
+DELETE FROM grants g
+WHERE g.owner IN (SELECT owner FROM live_grants) AND NOT EXISTS (
+    SELECT FROM live_grants l
+    WHERE (l.owner, l.grantee, l.resource) = (g.owner, g.grantee, g.resource)
+      AND l.access IN (g.access, 'write'))
+
+-- name: clear
+DELETE FROM {table}
+
+-- name: clear_settings
+DELETE FROM settings WHERE name <> 'key'
+
+-- name: clear_key
+DELETE FROM settings WHERE name = 'key' AND NOT %s
+
+-- name: create_incoming
+-- COPY cannot write to a table that is under row-level security.
+CREATE TEMPORARY TABLE incoming AS SELECT {columns} FROM {table} WITH NO DATA
+
+-- name: copy_incoming
+COPY pg_temp.incoming FROM STDIN (FORMAT binary)
+
+-- name: drop_incoming
+DROP TABLE pg_temp.incoming
+
+-- name: insert
+INSERT INTO {table} ({columns}) SELECT {columns} FROM {source} ON CONFLICT DO NOTHING
+
+-- name: drop_schema
+DROP SCHEMA {} CASCADE
+
+-- name: erase
+DELETE FROM owners WHERE owner = ANY(%s)
+
+-- name: delete_of_threads
+DELETE FROM {table} WHERE thread = ANY(%s)
+
+-- name: delete_grants
+DELETE FROM grants WHERE resource = ANY(%s) OR grantee = ANY(%s)
+
+-- name: bury
+INSERT INTO tombstones (owner, id, kind, at)
+SELECT owner, id, kind, 'epoch'::timestamptz + at * interval '1 microsecond'
+FROM unnest(%s::uuid[], %s::uuid[], %s::text[], %s::bigint[]) AS known (owner, id, kind, at)
+
+-- name: renew
+UPDATE {table} SET epoch = new_epoch()
+
+-- name: analyze
+ANALYZE {}
