@@ -30,7 +30,7 @@ from memwell.operations.backup_file import Header, Section
 from memwell.operations.keys import Progress, protected_tables
 from memwell.policy.identity import APP
 from memwell.policy.retention import Retention, backups_to_keep
-from memwell.records import Tabular
+from memwell.records import Table, Tabular
 
 Tombstones = dict[tuple[UUID, UUID], tuple[str, int]]
 """The kind and the time in microseconds of each deletion, by its owner and id."""
@@ -95,12 +95,13 @@ def backup(
     return _describe(path, header)
 
 
-def list_backups(db: Database, folder: Path | str) -> list[Backup]:
+def list_backups(db: Database, folder: Path | str) -> Table[Backup]:
     """The backups in `folder`, oldest first, each checked for damage and for deleted data."""
     folder = Path(folder).expanduser()
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Pass the one that holds the backups.")
-    live, found = db.run(EVERYONE, live_tombstones), []
+    live = db.run(EVERYONE, live_tombstones)
+    found: Table[Backup] = Table()
     known: dict[str, Tombstones] = {}
     for path in sorted(folder.glob(f"*{_SUFFIX}")):
         try:

@@ -51,7 +51,7 @@ class Section:
 
     name: str
     columns: list[str]
-    pieces: Iterable[bytes | memoryview]
+    pieces: Iterable[bytes | bytearray | memoryview]
 
 
 def write(file: IO[bytes], header: Header, keys: Keyring, sections: Iterable[Section]) -> None:

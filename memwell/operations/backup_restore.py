@@ -140,7 +140,7 @@ def _clear(conn: Connection, shapes: list[TableShape]) -> None:
     conn.execute(_SQL["note_grants"], prepare=False)
     conn.execute(_SQL["clear_settings"])
     # Tombstones go last, because deleting a thread writes one. The audit log only ever grows.
-    for shape in sorted(reversed(shapes), key=lambda shape: shape.name == "tombstones"):
+    for shape in sorted(shapes[::-1], key=lambda shape: shape.name == "tombstones"):
         if shape.name not in ("settings", "audit"):
             _on(conn, "clear", shape)
 

@@ -14,7 +14,7 @@ SELECT count(*) FROM owners WHERE substr(secret, 1, 8) <> %s
 SELECT owner FROM owners WHERE substr(secret, 1, 8) <> %s AND owner > %s ORDER BY owner LIMIT 500
 
 -- name: lock_secret
-SELECT secret FROM owners WHERE owner = %s FOR NO KEY UPDATE
+SELECT secret FROM owners WHERE owner = %s FOR UPDATE
 
 -- name: set_secret
 UPDATE owners SET secret = %s WHERE owner = %s

@@ -1,0 +1,59 @@
+"""A process that gives users a bit of everything, and reads it all back."""
+
+from uuid import uuid4
+
+from langgraph.graph import START, MessagesState, StateGraph
+
+from memwell.checkpointers import PostgresCheckpointer
+from memwell.policy.identity import Owner
+from memwell.records import Kind, Record, Said
+from memwell.stores.embedder import Embedder
+from memwell.stores.ledger import Ledger
+from memwell.stores.passages import add_passages, read_passages
+from memwell.stores.store import MemoryStore
+
+
+class Household:
+    def __init__(self, db, embeddings=None):
+        self.db, self.ledger, self.saver = db, Ledger(db), PostgresCheckpointer(db)
+        self.store = MemoryStore(db, embeddings and Embedder(db, embeddings))
+        builder = StateGraph(MessagesState).add_node("echo", lambda state: {"messages": []})
+        self.graph = builder.add_edge(START, "echo").compile(checkpointer=self.saver)
+
+    def tell(self, user, text):
+        """Put `text` in the user's thread, records, passages and store. Returns the record."""
+        self.graph.invoke({"messages": text}, self._config(user))
+        self.store.for_user(user).put(("notes",), text, {"text": text})
+        record = Record(id=str(uuid4()), kind=Kind.LONG_TERM, text=text, created_at=self.db.now())
+
+        def remember(edit):
+            place = {"thread_id": f"thread-{user}", "message_id": record.id}
+            add_passages(edit, [Said(**place, role="user", text=text, at=self.db.now())])
+            edit.save(record)
+
+        self.ledger.write(Owner(user), remember)
+        return record
+
+    def known(self, user):
+        """What the user's thread, records, passages and store hold."""
+        owner = Owner(user)
+
+        def passages(conn):
+            cipher = self.db.keys.find(conn, owner.key)
+            return read_passages(conn, owner, cipher) if cipher else []
+
+        parts = {
+            "thread": self.graph.get_state(self._config(user)).values.get("messages", []),
+            "records": self.ledger.read(owner).records.values(),
+            "passages": self.db.run(owner.key, passages),
+        }
+        texts = {name: {one.text for one in part} for name, part in parts.items()}
+        return texts | {"store": {item.key for item in self.store.for_user(user).search(())}}
+
+    def _config(self, user):
+        return {"configurable": {"thread_id": f"thread-{user}", "user_id": user}}
+
+
+def everywhere(*texts):
+    """What `Household.known` gives for a user who told these texts."""
+    return dict.fromkeys(("thread", "records", "passages", "store"), set(texts))
