@@ -60,7 +60,9 @@ def test_workers_keep_writing_during_a_rotation(open_db):
 
     rotate_key(open_db(key=[NEW, OLD]), meanwhile)
     after = Household(open_db(key=NEW))
-    assert after.known("ada") == everywhere("ada grows quinces", *(f"step {n}" for n in range(1, 5)))
+    assert after.known("ada") == everywhere(
+        "ada grows quinces", *(f"step {n}" for n in range(1, 5))
+    )
     assert [after.known(f"new{n}") for n in range(1, 5)] == [everywhere("hello")] * 4
 
 
