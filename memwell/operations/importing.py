@@ -1,0 +1,270 @@
+"""Importing an export, a spreadsheet or a chat log: all of it, or nothing.
+
+The whole file is first read, checked and staged on disk, with no lock held. Then one transaction
+applies it. What is already there is left alone, so importing a file twice changes nothing.
+"""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime
+from itertools import chain, groupby, islice
+from typing import IO
+from uuid import UUID
+
+from memwell.db import queries
+from memwell.errors import InputError
+from memwell.nodes.admit import Admitter
+from memwell.nodes.services import Services
+from memwell.operations.export import Progress, Transfer
+from memwell.operations.import_chats import ROLE_FIELDS, ChatLog
+from memwell.operations.import_records import (
+    Header,
+    Message,
+    Row,
+    is_header,
+    read_export,
+    read_header,
+    read_rows,
+)
+from memwell.operations.import_times import DateOrder, Times
+from memwell.operations.reading import File, Text, open_text
+from memwell.policy.identity import Owner, thread_key
+from memwell.policy.settings import zone
+from memwell.records import Action, Record, Said, Source
+from memwell.stores.holdings import Edit, message_key
+from memwell.stores.passages import put_passages
+
+Item = Said | Message | Row | list[Record]
+
+_SQL = queries(__file__)
+_BATCH = 200
+_EDITABLE = {"text", "kind", "category", "project", "status", "state", "due", "pinned", "tags"}
+_EDITABLE |= {"importance", "confidence", "expires_at"}
+
+
+def import_file(
+    services: Services,
+    owner: Owner,
+    source: File,
+    *,
+    dates: DateOrder | None = None,
+    encoding: str | None = None,
+    revive: bool = False,
+    progress: Progress | None = None,
+) -> Transfer:
+    """Add what `source` holds to `owner`'s memory, or raise `InputError` and change nothing."""
+    if dates not in (None, "dmy", "mdy"):
+        raise InputError(f"dates must be 'dmy' or 'mdy', not {dates!r}.")
+    timezone = services.ledger.read(owner).settings.get("timezone") or services.policy.timezone
+    admitter = Admitter(services)
+    with tempfile.TemporaryFile() as file:
+        with open_text(source, encoding) as text:
+            format, header, items = _read(services, text, Times(zone(timezone), dates))
+            staged = _Staged(file, items)
+        if not staged and header is None:
+            raise InputError("The file holds no record, and no message of a user or an assistant.")
+
+        def apply(edit: Edit) -> Transfer:
+            importer, done = _Importer(services, admitter, edit, header, revive), 0
+            for batch in staged.batches():
+                importer.add(batch)
+                if progress:
+                    progress(done := done + len(batch), len(staged))
+            services.db.audit("import.revive" if revive else "import", owner.key, conn=edit.conn)
+            return Transfer(format=format, **importer.counts)
+
+        added = services.ledger.write(owner, apply)
+    admitter.after_write(owner)
+    return added
+
+
+def _read(
+    services: Services, text: Text, times: Times
+) -> tuple[str, Header | None, Iterable[Item]]:
+    """The format of the file, its header if it is an export, and its items."""
+    scanner, now = services.db.scanner, services.db.now()
+    if not (start := text.peek()):
+        raise InputError("The file is empty.")
+    is_json = start in "{["
+    values = text.values() if is_json else text.rows(("text", "content", "message"))
+    if (first := next(values, None)) is None:
+        return "chat", None, []
+    if is_header(first.data):
+        return "jsonl", read_header(first, times), read_export(values, times, scanner)
+    values = chain([first], values)
+    if is_json or not first.data.keys().isdisjoint(ROLE_FIELDS):
+        return "chat", None, ChatLog(times, now, scanner.redact).messages(values)
+    return "csv", None, read_rows(values, times, now)
+
+
+class _Staged:
+    """Checked items in a private file, which a retried transaction can read again.
+
+    Messages come back oldest first. Logs often list the newest conversation first, and what was
+    said later must be what counts.
+    """
+
+    def __init__(self, file: IO[bytes], items: Iterable[Item]) -> None:
+        self._file = file
+        self._places: list[tuple[float, int]] = []
+        for item in items:
+            self._places.append((item.at.timestamp() if isinstance(item, Said) else 0, file.tell()))
+            pickle.dump(item, file)
+        self._places.sort()
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def batches(self) -> Iterator[list[Item]]:
+        """Runs of items of one type and one thread."""
+        for _, run in groupby(self._items(), lambda item: (type(item), _thread_of(item))):
+            while batch := list(islice(run, _BATCH)):
+                yield batch
+
+    def _items(self) -> Iterator[Item]:
+        for _, place in self._places:
+            self._file.seek(place)
+            yield pickle.load(self._file)
+
+
+def _thread_of(item: Item) -> str | None:
+    return item.thread_id if isinstance(item, Said | Message) else None
+
+
+class _Importer:
+    """One try of the transaction."""
+
+    def __init__(
+        self,
+        services: Services,
+        admitter: Admitter,
+        edit: Edit,
+        header: Header | None,
+        revive: bool,
+    ) -> None:
+        self.counts: Counter[str] = Counter()
+        self._services, self._admitter, self._edit, self._revive = services, admitter, edit, revive
+        if edit.opted_out and not (header and header.settings.get("opted_out")):
+            raise InputError("This user has opted out of memory, so nothing was imported.")
+        rows = [] if revive else edit.conn.execute(_SQL["tombstones"], [edit.owner.key]).fetchall()
+        since = [row for row in rows if header is None or row[2] >= header.exported_at]
+        self._buried: set[UUID] = {id_ for id_, kind, _ in since if kind != "owner"}
+        self._erased: datetime | None = next((at for _, kind, at in since if kind == "owner"), None)
+        if header:
+            if header.user_id == edit.owner.user_id:
+                self._refuse_if_erased()
+            edit.configure(**{**header.settings, **edit.settings})
+
+    def add(self, batch: list[Item]) -> None:
+        if (thread_id := _thread_of(batch[0])) and thread_key(thread_id) in self._buried:
+            self.counts["forgotten"] += len(batch)
+        elif said := [item for item in batch if isinstance(item, Said)]:
+            self._observe(said)
+        elif messages := [item for item in batch if isinstance(item, Message)]:
+            self._restore_messages(messages)
+        for item in batch:
+            if isinstance(item, Row):
+                self.counts[self._apply_row(item)] += 1
+            elif isinstance(item, list):
+                self.counts[self._restore_record(item)] += 1
+
+    def _refuse_if_erased(self) -> None:
+        if self._erased:
+            raise InputError(
+                f"This user's memory was erased on {self._erased:%Y-%m-%d}, after the file was "
+                "written. To bring it back on purpose, pass revive=True or --revive."
+            )
+
+    def _observe(self, said: list[Said]) -> None:
+        edit, keys = self._edit, {message_key(self._edit.cipher, item.message_id) for item in said}
+        params = (edit.owner.key, thread_key(said[0].thread_id), list(keys))
+        fresh = len(keys) - edit.conn.execute(_SQL["observed"], params).rowcount
+        self.counts.update(messages=fresh, already_there=len(said) - fresh)
+        for decision in self._admitter.observe_in(self._edit, said):
+            self.counts["records"] += decision.action in (Action.STORE, Action.UPDATE)
+            self.counts["rejected"] += decision.action is Action.REJECT
+
+    def _restore_messages(self, messages: list[Message]) -> None:
+        # A message stays observed when words of it are forgotten, so they do not come back here.
+        ids = [message.message_id for message in messages]
+        fresh = set(self._edit.mark_observed(messages[0].thread_id, ids))
+        self.counts.update(messages=len(fresh), already_there=len(messages) - len(fresh))
+        if self._services.policy.passages:
+            passages = [p for m in messages if m.message_id in fresh for p in m.passages]
+            for archived, run in groupby(passages, lambda entry: entry[1]):
+                put_passages(self._edit, [passage for passage, _ in run], archived=archived)
+
+    def _restore_record(self, versions: list[Record]) -> str:
+        edit, latest = self._edit, versions[-1]
+        if self._is_forgotten(latest):
+            return "forgotten"
+        if (old := edit.get(latest.id)) and old.version >= latest.version:
+            return "already_there"
+        *earlier, latest = (replace(v, sources=self._living(v.sources)) for v in versions)
+        for source in latest.sources:
+            if source.thread_id is not None and source.message_id is not None:
+                edit.mark_observed(source.thread_id, [source.message_id])
+        if self._save(latest).id != latest.id:
+            return "already_there"
+        if old:
+            edit.put(latest)
+        for version in earlier:
+            edit.put_version(version)
+        return "records"
+
+    def _apply_row(self, row: Row) -> str:
+        scanner, record = self._services.db.scanner, row.record
+        if self._is_forgotten(record):
+            return "forgotten"
+        if old := self._edit.get(record.id):
+            changes = {
+                name: getattr(record, name)
+                for name in row.given & _EDITABLE
+                if not _looks_the_same(getattr(old, name), getattr(record, name))
+            }
+            if not changes or ("version" in row.given and record.version < old.version):
+                return "already_there"
+            record = replace(old, **changes)
+        elif "id" in row.given and self._erased and record.created_at < self._erased:
+            self._refuse_if_erased()
+        if scanner.refuses(record.text):
+            return "rejected"
+        if old is None or old.text != record.text:
+            # What admission had read from the old words does not hold for the new ones.
+            record = replace(
+                record, sources=(Source(quote=record.text), *record.sources), details={}
+            )
+        return "records" if self._save(scanner.scrub(record)).id == record.id else "already_there"
+
+    def _save(self, record: Record) -> Record:
+        if self._revive:
+            self._edit.conn.execute(_SQL["unbury"], [self._edit.owner.key, UUID(record.id)])
+        return self._edit.save(record)
+
+    def _is_forgotten(self, record: Record) -> bool:
+        buried = any(_key(id_) in self._buried for id_ in (record.id, *record.derived_from))
+        return buried or bool(record.sources and not self._living(record.sources))
+
+    def _living(self, sources: tuple[Source, ...]) -> tuple[Source, ...]:
+        return tuple(s for s in sources if thread_key(s.thread_id) not in self._buried)
+
+
+def _key(record_id: str) -> UUID | None:
+    try:
+        return UUID(record_id)
+    except ValueError:
+        return None
+
+
+def _looks_the_same(stored: object, read: object) -> bool:
+    """Whether a cell differs from the stored value only as saving a spreadsheet makes it differ."""
+    if isinstance(stored, datetime) and isinstance(read, datetime):
+        return abs((stored - read).total_seconds()) < 60
+    if isinstance(stored, float) and isinstance(read, float):
+        return abs(stored - read) < 0.005
+    return str(stored).split() == str(read).split()
