@@ -14,6 +14,8 @@ from datetime import datetime
 from functools import partial
 
 from memwell.errors import ConfigError, StorageError
+from memwell.nodes.admit import Admitter
+from memwell.nodes.embed import catch_up
 from memwell.nodes.services import Services
 from memwell.operations.maintain_history import (
     digest_days,
@@ -27,6 +29,7 @@ from memwell.policy.identity import APP, Owner
 from memwell.policy.settings import Policy
 from memwell.records import Table
 from memwell.stores.ledger import Edit
+from memwell.stores.store import MemoryStore, embed_items
 
 __all__ = ["Change", "Maintenance", "finish", "maintain", "maintain_if_due", "pin"]
 
@@ -43,10 +46,16 @@ def maintain(
     services.usage.flush()
     changes, failed = Table[Change](), {}
     chosen = services.ledger.owners() if owners is None else owners
-    for owner in chosen:
+    turns = [
+        (owner, _rehearse(services, owner) if dry_run else _tend(services, owner))
+        for owner in chosen
+    ]
+    if owners is None and not dry_run:
+        turns.insert(0, (APP, _shared_chores(services)))
+    for owner, turn in turns:
         made: list[Change] = []
         try:
-            for change in _rehearse(services, owner) if dry_run else _tend(services, owner):
+            for change in turn:
                 made.append(change)  # what came before a failure is reported
         except Exception as error:
             if isinstance(error, ConfigError | StorageError) and not _is_reachable(services):
@@ -62,6 +71,14 @@ def _is_reachable(services: Services) -> bool:
     with suppress(ConfigError, StorageError):
         return services.ledger.read(APP) is not None
     return False
+
+
+def _shared_chores(services: Services) -> Iterator[Change]:
+    store = MemoryStore(services.db, services.embedder)
+    yield Change("purge", "store item", "expired", store.sweep_ttl())
+    Admitter(services).drain()
+    if services.embedder:
+        yield Change("embed", "store item", "had no vector", embed_items(store))
 
 
 def _tend(services: Services, owner: Owner) -> Iterator[Change]:
@@ -81,6 +98,7 @@ def _tend(services: Services, owner: Owner) -> Iterator[Change]:
         if not any(c.what == "day" and c.count == _DAYS_AT_ONCE for c in batch):
             break
     yield from commit(roll_up)
+    yield Change("embed", "record or passage", "had no vector", catch_up(services, owner))
     yield from rewrite_digests(services, owner)
 
 
@@ -88,7 +106,7 @@ class _Rehearsed(Exception):
     """Rolls a dry run back."""
 
 
-def _rehearse(services: Services, owner: Owner) -> list[Change]:
+def _rehearse(services: Services, owner: Owner) -> Iterator[Change]:
     stages: list[_Stage] = [tend_records, forget_passages, partial(digest_days, most=None), roll_up]
     changes: list[Change] = []
 
@@ -98,7 +116,7 @@ def _rehearse(services: Services, owner: Owner) -> list[Change]:
 
     with suppress(_Rehearsed):
         services.ledger.amend(owner, work)
-    return changes
+    yield from changes
 
 
 def maintain_if_due(services: Services, owner: Owner) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from uuid import UUID, uuid4
 
 from memwell.errors import InputError
@@ -15,7 +16,7 @@ from memwell.policy.graph import USER, Graph
 from memwell.policy.identity import Owner
 from memwell.policy.settings import Policy
 from memwell.policy.tiers import retiered
-from memwell.records import Category, Kind, Record, Status, Table, Tier
+from memwell.records import Category, Kind, Record, Status, Table, TaskState, Tier
 from memwell.stores.digests import redigest
 from memwell.stores.holdings import stored_records
 from memwell.stores.ledger import Edit
@@ -108,19 +109,32 @@ def _is_id(value: object) -> bool:
 
 
 def finish(services: Services, owner: Owner, project: str) -> Table[Record]:
-    """Archive a project's records, but for those pinned, and note that it is finished."""
+    """Mark a project as done, and archive all of its other records that are not pinned."""
 
-    def work(edit: Edit) -> Table[Record]:
-        retiring = forgetting.retiring(edit.records.values(), project)
-        retired = Table(edit.save(archived(record)) for record in retiring)
-        if retired:
-            # So that a question about it gets an answer, and not just old chatter.
-            text = f"The project {retired[0].project} is finished."
-            note = Record(id=str(uuid4()), kind=Kind.LONG_TERM, text=text, created_at=edit.now)
-            edit.save(note)
-            edit.invalidate()
-        return retired
+    def work(edit: Edit) -> Table[Record] | None:
+        own = [
+            r for r in edit.records.values() if (r.project or "").casefold() == project.casefold()
+        ]
+        if not own:
+            return None
+        heads = [r for r in own if r.category is Category.PROJECT and r.status is Status.ACTIVE]
+        for head in heads or [_head(own[0].project, edit.now)]:
+            edit.save(replace(head, state=TaskState.DONE))
+        edit.invalidate()
+        return Table(edit.save(archived(r)) for r in own if not r.pinned and r not in heads)
 
-    if isinstance(project, str) and project and (retired := services.ledger.amend(owner, work)):
+    named = isinstance(project, str) and project
+    if named and (retired := services.ledger.amend(owner, work)) is not None:
         return retired
-    raise InputError("This user has no unfinished project of that name. See records() for names.")
+    raise InputError("This user has no project of that name. See records() for the names.")
+
+
+def _head(project: str | None, now: datetime) -> Record:
+    return Record(
+        id=str(uuid4()),
+        kind=Kind.LONG_TERM,
+        category=Category.PROJECT,
+        text=f"The project {project} is finished.",
+        project=project,
+        created_at=now,
+    )

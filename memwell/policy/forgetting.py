@@ -1,7 +1,7 @@
 """What maintenance puts away or forgets, and what it never touches.
 
-Two rules apply. What is over (an expired event, a closed task, a mid-term memory that went unused)
-is archived after 30 days under any policy. Beyond that, `Forgetting` says what else goes, and how.
+What is over (an expired event, a closed task, a mid-term memory that went unused, a finished
+project) is archived under any policy. Beyond that, `Forgetting` says what else goes, and how.
 """
 
 from __future__ import annotations
@@ -116,6 +116,9 @@ def verdicts(
     """What becomes of one user's records. Those that stay as they are get no verdict."""
     stated = [record for record in records if is_stated(record)]
     kept, listed = protected(stated, now), _recently_closed(stated)
+    ended = {
+        r.project: last_said(r) for r in stated if r.category is Category.PROJECT and _is_closed(r)
+    }
     found: dict[str, Verdict] = {}
     for record in stated:
         use, away = uses.get(record.id), record.status is Status.ARCHIVED
@@ -124,6 +127,8 @@ def verdicts(
             continue
         if is_stale(last_said(record), use, record.importance, now, policy):
             found[record.id] = Verdict(record, policy.action, f"past {policy.after_days} days")
+        elif not away and record.project in ended and last_said(record) <= ended[record.project]:
+            found[record.id] = Verdict(record, "archive", "its project is finished")
         elif not away and record.id not in listed and (reason := _over(record, use, now)):
             found[record.id] = Verdict(record, "archive", reason, record.expires_at is None)
     active = [r for r in stated if r.status_at(now) is Status.ACTIVE and r.id not in found]
@@ -137,6 +142,10 @@ def verdicts(
 
 def _is_anonymous(record: Record, policy: Forgetting) -> bool:
     return policy.action == "anonymize" and "anonymized" in record.tags
+
+
+def _is_closed(record: Record) -> bool:
+    return record.state is not None and not record.is_open and record.status is Status.ACTIVE
 
 
 def _over(record: Record, use: Use | None, now: datetime) -> str | None:
@@ -155,7 +164,7 @@ def _over(record: Record, use: Use | None, now: datetime) -> str | None:
 def _recently_closed(records: Iterable[Record]) -> set[str]:
     closed: dict[str | None, list[Record]] = defaultdict(list)
     for record in sorted(records, key=last_said, reverse=True):
-        if record.state is not None and not record.is_open and record.status is Status.ACTIVE:
+        if _is_closed(record):
             closed[record.project].append(record)
     return {record.id for tasks in closed.values() for record in tasks[:_RECENTLY_CLOSED]}
 
@@ -167,22 +176,13 @@ def archived(record: Record, *, faded: bool = False) -> Record:
 def withheld(record: Record) -> Record:
     """An archived record with those of its sources that must not come back as passages.
 
-    That is all of them, unless it merely faded. Then history still tells of it, and only what a
-    closed task said before it was closed is out of date.
+    That is all of them, unless it merely faded. Then its last words stay in the history, and only
+    earlier ones go, such as those that opened a task.
     """
     sources = record.sources
     if record.details.get("faded"):
-        sources = sources[:-1] if record.state else ()
+        sources = tuple(source for source in sources if source.quote != sources[-1].quote)
     return replace(record, sources=tuple(s for s in sources if s.quote), details={})
-
-
-def retiring(records: Iterable[Record], project: str) -> list[Record]:
-    """What goes when a project is finished: all of its records but the pinned ones."""
-    return [
-        record
-        for record in records
-        if (record.project or "").casefold() == project.casefold() and not record.pinned
-    ]
 
 
 def anonymous(text: str, names: Sequence[str] = ()) -> str:

@@ -152,8 +152,8 @@ def _turns(versions: Iterable[Record], end: datetime) -> Mapping[str, tuple[date
     turns: dict[str, tuple[datetime, Record]] = {}
     for record in versions:
         when = record.valid_from or record.created_at
-        counts = record.category in (Category.TASK, Category.DECISION) or not record.is_open
-        if not counts or not (record.state or record.category is Category.DECISION):
+        closed = record.state is not None and not record.is_open  # a project or deadline, too
+        if not closed and record.category not in (Category.TASK, Category.DECISION):
             continue
         changed = record.id not in turns or standing(turns[record.id][1]) != standing(record)
         if changed and when < end and record.status is Status.ACTIVE:
