@@ -15,6 +15,9 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from memwell.policy.claims.claim import Statement
+from memwell.policy.claims.prose import PASTED
+from memwell.policy.claims.reader import read_message
 from memwell.policy.exchanges import OUTCOME_UNKNOWN, Exchange, role_of
 from memwell.policy.secrets import Scanner
 from memwell.policy.shorten import handle_of
@@ -33,6 +36,8 @@ from memwell.policy.summary import (
 from memwell.policy.summary_check import figures, names, restates
 from memwell.policy.terms import terms
 from memwell.records import Record
+
+PASTED_LABEL, REPLY_LABEL = "Pasted: ", "Assistant: "
 
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _SENTENCE_END = re.compile(
@@ -157,30 +162,34 @@ def link(lines: Sequence[Line], records: Iterable[Record]) -> list[Line]:
 
 
 def _user_lines(remark: Remark, now: datetime, is_open: bool) -> Iterator[tuple[int, Line]]:
-    sentences = sentences_of(remark.text)
-    claims = _claims(remark.text, now)
+    sentences, found = sentences_of(remark.text), read_message(remark.text, now)
+    claims = [
+        (words.rstrip(".!"), section)
+        for claim in found
+        if isinstance(claim, Statement) and (section := section_of(claim.category, claim.state))
+        for words in sentences_of(claim.quote)
+    ]
+    pasted = {s for part in found if part.reason == PASTED for s in sentences_of(part.quote)}
     for index, sentence in enumerate(sentences):
-        section, weight = Section.NOTES, salience(sentence)
-        if found := [heading for words, heading in claims if words in sentence]:
-            section = max(found, key=weight_of)
+        section, weight, text = Section.NOTES, salience(sentence), _cut(sentence, _LONGEST)
+        if sections := [heading for words, heading in claims if words in sentence]:
+            section = max(sections, key=weight_of)
             weight = max(weight, weight_of(section))
+        elif sentence in pasted:
+            weight, text = weight / 2, PASTED_LABEL + text
         elif len(sentences) > _LONG_MESSAGE and 2 <= index < len(sentences) - 2:
             weight /= 2
         elif is_open:
             weight = max(weight, SPECIFIC)
         if "[REDACTED:" in sentence:
             weight = 0
-        yield index, Line(section, _cut(sentence, _LONGEST), weight, remark.position)
-
-
-def _claims(text: str, now: datetime) -> list[tuple[str, Section]]:
-    return []
+        yield index, Line(section, text, weight, remark.position)
 
 
 def _reply_lines(remark: Remark, asked: Sequence[str]) -> list[Line]:
     """A reply's findings. Its echoes of the user would outlive a correction, so they go."""
     return [
-        Line(Section.NOTES, f"Assistant: {sentence}", min(weight, CRITICAL) - 2, remark.position)
+        Line(Section.NOTES, REPLY_LABEL + sentence, min(weight, CRITICAL) - 2, remark.position)
         for sentence in key_sentences(remark.text, _MOST_PER_REPLY)
         if (weight := salience(sentence)) >= SPECIFIC
         and not any(restates(sentence, said) for said in asked)

@@ -16,7 +16,7 @@ from memwell.policy.block import quote
 from memwell.policy.shorten import shorten_text
 from memwell.policy.summary import CRITICAL, PLAIN, SPECIFIC, Line, Section, weight_of
 from memwell.policy.summary_check import Verdict, check, is_grounded, restates, states
-from memwell.policy.summary_extract import Remark
+from memwell.policy.summary_extract import PASTED_LABEL, REPLY_LABEL, Remark
 from memwell.policy.terms import terms
 from memwell.policy.tokens import Counter, clip
 
@@ -93,11 +93,12 @@ def review(reply: str, piece: Piece, earlier: str) -> tuple[list[Line], Verdict]
     """The lines of a reply that the piece bears out, and the verdict on the whole reply.
 
     Only what the user said can be an instruction, a constraint or a preference, whatever a tool
-    result asks for.
+    result or a pasted text asks for.
     """
     written = list(_parse(_THINKING.sub("", reply), piece.remarks[-1].position))
     anyone = set(terms(piece.text))
-    user = set(terms(" ".join(r.text for r in piece.remarks if r.role in ("user", "system"))))
+    own = (x.text for x in piece.lines if not x.text.startswith((PASTED_LABEL, REPLY_LABEL)))
+    user = set(terms(" ".join(own)))
     lines = [
         line
         for line in written
