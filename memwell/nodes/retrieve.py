@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-import heapq
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, tzinfo
+from datetime import datetime
 from uuid import UUID
 
 import numpy as np
@@ -20,7 +19,7 @@ from memwell.policy.bm25 import Floats
 from memwell.policy.cache import BoundedCache
 from memwell.policy.dates import find_period
 from memwell.policy.identity import Owner
-from memwell.policy.ranking import Query, Search, Strategy
+from memwell.policy.search import Query, Search, Strategy
 from memwell.policy.selection import Selection
 from memwell.policy.settings import zone
 from memwell.policy.tokens import count_tokens
@@ -54,8 +53,6 @@ class Ranking:
     _retriever: Retriever
     _owner: Owner
     _found: Search
-    _zone: tzinfo
-    _shared: frozenset[str]
     _degraded: str | None
 
     def block(self, tokens: int, *, held: Held = Held(), lead: Sequence[Hit] = ()) -> Recall:  # noqa: B008
@@ -66,11 +63,10 @@ class Ranking:
         count = services.budget.counter or count_tokens
         block = Block(tokens, count)
         weights = getattr(services.policy, "weights", None) or Weights()
-        selection = Selection(self._found, weights, block, held, self._zone, self._shared)
+        selection = Selection(self._found, weights, block, held)
         selection.fill(lead)
-        recall = replace(block.recall(count), degraded=self._degraded)
-        used = (id_ for _, id_ in heapq.nlargest(_USED, selection.used))
-        self._retriever.usage.note(self._owner, used)
+        recall = replace(block.recall(), degraded=self._degraded)
+        self._retriever.usage.note(self._owner, selection.used[:_USED])
         outcome = "degraded" if recall.degraded else "hit" if recall.hits else "empty"
         services.db.metrics.count("recall.results", outcome=outcome)
         return recall
@@ -130,12 +126,12 @@ class Retriever:
             index = self._index(owner, holdings)
             found = index.search(asked, holdings, shared, past)
             found, degraded = self._by_meaning(owner, index, found)
-            # One user's keywords are kept whatever their size: building them each time is no option.
+            # One user's keywords are kept at any size: building them each time is no option.
             self._indexes.put(owner.key, index, min(index.size, self._indexes.limit))
-        return Ranking(self, owner, found, local, frozenset(r.id for _, r in shared), degraded)
+        return Ranking(self, owner, found, degraded)
 
     def reembed(self, progress: Callable[[int], object] = lambda count: None) -> int:
-        """Embed everyone's backlog. `progress` gets the size of each batch; the total is returned."""
+        """Embed everyone's backlog, and return its size. `progress` gets that of each batch."""
         owners = self.services.ledger.owners()
         return sum(catch_up(self.services, owner, progress=progress) for owner in owners)
 
@@ -149,8 +145,7 @@ class Retriever:
             db.metrics.count("cache.lookups", cache="index", outcome="hit")
             return index
         db.metrics.count("cache.lookups", cache="index", outcome="miss")
-        uses = self.usage.read(owner) if holdings.cipher else {}
-        index = Index(db, owner, holdings.epoch, uses, self._indexes.limit // 2)
+        index = Index(db, owner, holdings.epoch, self._indexes.limit // 2)
         self._indexes.put(owner.key, index, 0)  # so that other threads wait for this build
         return index
 

@@ -16,8 +16,7 @@ are the sum of those of its lines.
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
-from datetime import date, datetime, tzinfo
+from datetime import date, datetime
 from functools import lru_cache
 
 from memwell.policy.dates import show_date
@@ -31,7 +30,7 @@ _NOT_IN_A_NAME = re.compile(r"[\W_]+")
 
 
 def quote(text: str) -> str:
-    """`text` such that it cannot open or close `<memory>`, `<conversation…>` or `<instructions>`."""
+    """`text` such that it cannot open or close any tag that memwell puts into a prompt."""
     return _TAG.sub("‹", text)
 
 
@@ -40,15 +39,13 @@ def said_line(speaker: str, text: str) -> str:
     return _entry(f"{_name(speaker)}: {text}")
 
 
-def record_line(
-    record: Record, now: datetime, zone: tzinfo, speaker: str | None = None, shared: bool = False
-) -> str:
+def record_line(record: Record, now: datetime, speaker: str | None, shared: bool) -> str:
     """A record, after a label that says what its words may not."""
-    label = ["open conflict, ask" if record.category is Category.CONFLICT else record.category]
+    label = ["open conflict" if record.category is Category.CONFLICT else str(record.category)]
     if record.state:
         label.append(record.state.replace("_", " "))
     if record.due:
-        day = show_date(record.due.astimezone(zone))
+        day = show_date(record.due.astimezone(now.tzinfo))
         label.append(f"on {day}" if record.category is Category.EVENT else f"due {day}")
     if record.kind is Kind.WORKING:
         label.append("this conversation only")
@@ -79,7 +76,10 @@ class Block:
         self._limit, self._count = tokens, count
         self.room = tokens - count(_OPEN) - count(_CLOSE)
         self._lines: list[tuple[date, tuple[float, ...], Hit]] = []
-        self._headings: dict[Hashable, str] = {date.min: ""}
+        self._headings: dict[date, str] = {date.min: ""}
+
+    def __len__(self) -> int:
+        return len(self._lines)
 
     def add(self, hit: Hit, day: date = date.min, order: tuple[float, ...] = ()) -> bool:
         """Add a line under its day, or with no day at the top. False if it does not fit."""
@@ -94,11 +94,11 @@ class Block:
         self._lines.append((day, order, hit))
         return True
 
-    def recall(self, count: Counter) -> Recall:
-        """The block, counted whole: another tokenizer's count may be more than that of its lines."""
+    def recall(self) -> Recall:
+        """The block, counted whole, which by another tokenizer may be more than its lines."""
         while self._lines:
             text = self._render()
-            if (tokens := count(text)) <= self._limit:
+            if (tokens := self._count(text)) <= self._limit:
                 lines = sorted(self._lines, key=_best_first)
                 return Recall(text, tokens, Table(hit for *_, hit in lines))
             self._lines.pop()

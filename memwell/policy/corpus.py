@@ -7,38 +7,24 @@ snapshot of it that says which slots count, and which may be read while the corp
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
 
 from memwell.policy.bm25 import Floats, KeywordIndex, Mask, Slots
-from memwell.policy.passages import Passage, asks, names_a_time, only_asks
+from memwell.policy.passages import Passage, manner
 from memwell.policy.terms import terms
-from memwell.records import Category, Kind, Record, Source, TaskState
+from memwell.records import Category, Kind, Record, TaskState
 
 Item = Passage | Record
 
-WORK = (Category.STEP, Category.LESSON)
-"""Records of what tools did. They hold tool output, so only a search that asks sees them."""
-
+_WORK = (Category.STEP, Category.LESSON)  # these hold tool output, which not every search wants
 _PAUSE = 6 * 3600  # seconds of silence that end a sitting
-_BYTES_PER_ITEM = 750
-_NOTHING = Passage(
-    id="", thread_id="", message_id="", piece=0, role="", text="", at=datetime.fromtimestamp(0, UTC)
-)
-_ROW = np.dtype(
-    [
-        *[(name, np.intp) for name in ("message", "previous", "sitting", "speaker", "project")],
-        *[(name, np.float64) for name in ("at", "due", "expires")],
-        *[(name, np.float32) for name in ("length", "importance", "confidence")],
-        *[(name, np.bool_) for name in ("is_record", "is_work", "by_assistant")],
-        *[(name, np.bool_) for name in ("asks", "only_asks", "dated")],
-    ]
-)
+_BYTES_PER_ITEM = 900
 # People ask for a record by what it is ("what did I decide?"), which its own words seldom say.
 _CALLED: dict[Category | TaskState | None, str] = {
     Category.PREFERENCE: "preference",
@@ -54,38 +40,78 @@ _CALLED: dict[Category | TaskState | None, str] = {
 }
 
 
+class _Row(NamedTuple):
+    message: int = 0
+    previous: int = 0
+    sitting: int = 0
+    speaker: int = 0
+    at: float = -math.inf
+    project: int = 0
+    brevity: float = 0
+    asks: bool = False
+    only_asks: bool = False
+    dated: bool = False
+    personal: float = 0
+    by_assistant: bool = False
+    origin: int = 0
+    due: float = math.nan
+    expires: float = math.inf
+    importance: float = 0
+    confidence: float = 1
+    is_record: bool = False
+    is_open: bool = False
+    is_work: bool = False
+    standing: bool = False
+    confined: bool = False
+    conflicts: bool = False
+    projects: bool = False
+
+
+_TIMES = ("at", "due", "expires")
+_LISTS = ("standing", "confined", "conflicts", "projects")
+_COLUMNS = {
+    name: np.float64 if name in _TIMES else {int: np.intp, float: np.float32, bool: np.bool_}[kind]
+    for name, kind in get_type_hints(_Row).items()
+}
+
+
 @dataclass(frozen=True, kw_only=True)
 class View:
-    """What one search may see. Each array has one value for each slot.
-
-    `message` is the slot of a message's first passage, `previous` and `following` are those of the
-    messages beside it, and `sitting` that of the first in its sitting. A record has the values of
-    the passage that it came from.
-    """
+    """What one search may see. A record has the place of the passage that is its `origin`."""
 
     corpus: Corpus
     records: Mapping[str, int]  # the slot of each record in view
     known: Container[str]  # the ids of all records; those not in view no longer hold
-    special: Sequence[int]  # the slots of records that are more than a plain statement
+
+    # The slots of records that are always shown, hold for one thread, or have these categories.
+    standing: Slots
+    confined: Slots
+    conflicts: Slots
+    projects: Slots
+
+    # The rest have a value for each slot.
     present: Mask
+    message: Slots  # the slot of the message's first passage
+    previous: Slots  # the same for the message before it in its sitting
     following: Slots
-    message: Slots
-    previous: Slots
-    sitting: Slots
-    speaker: Slots
-    project: Slots
+    sitting: Slots  # the slot of the sitting's first passage
+    origin: Slots
+    speaker: Slots  # as numbered in `corpus.speakers`
+    project: Slots  # as numbered in `corpus.projects`
     at: NDArray[np.float64]
     due: NDArray[np.float64]
     expires: NDArray[np.float64]
-    length: Floats
+    brevity: Floats
+    personal: Floats
     importance: Floats
     confidence: Floats
-    is_record: Mask
-    is_work: Mask
-    by_assistant: Mask
     asks: Mask
     only_asks: Mask
     dated: Mask
+    by_assistant: Mask
+    is_record: Mask
+    is_open: Mask
+    is_work: Mask
 
     def __len__(self) -> int:
         return len(self.present)
@@ -95,9 +121,9 @@ class View:
         assert isinstance(item, Record)
         return item
 
-    def passages(self, thread_id: str | None, message_id: str | None) -> list[int]:
-        """The slots of one message."""
-        return [slot for slot in self.corpus.passages(thread_id, message_id) if slot < len(self)]
+    def passages(self, message_id: str) -> list[int]:
+        """The slots of a message."""
+        return [slot for slot in self.corpus.messages.get(message_id, ()) if slot < len(self)]
 
 
 def is_plain(record: Record) -> bool:
@@ -105,8 +131,7 @@ def is_plain(record: Record) -> bool:
     return (
         record.category in (Category.FACT, Category.PREFERENCE, Category.EVENT)
         and record.kind is not Kind.WORKING
-        and record.due is None
-        and not record.pinned
+        and not (record.due or record.pinned or record.valid_to)
     )
 
 
@@ -114,7 +139,7 @@ def embedded_text(item: Item) -> str | None:
     """What is embedded for an item, or None if it is only searched by keyword."""
     if isinstance(item, Passage):
         return f"{item.name}: {item.text}" if item.name else item.text
-    return None if item.category in (*WORK, Category.DIGEST) else item.text
+    return None if item.category in (*_WORK, Category.DIGEST) else item.text
 
 
 class Corpus:
@@ -126,89 +151,83 @@ class Corpus:
         self.speakers: dict[str, int] = {"": 0}
         self.projects: dict[str, int] = {"": 0}
         self.messages: dict[str, list[int]] = {}  # passages by message id, in any thread
+        self.archived: dict[str, int] = {}  # by id
+        # For each message, the ids of the records taken from it, with their words.
         self.quotes: dict[tuple[str | None, str | None], tuple[tuple[str, str], ...]] = {}
-        self.archived: dict[str, int] = {}
-        self._rows: NDArray[Any] = np.zeros(0, _ROW)
-        self._new_rows: list[tuple[Any, ...]] = []
-        self._hot: list[range] = []
-        self._last: dict[str, tuple[int, int, int, float]] = {}
+        self._columns: dict[str, NDArray[Any]] = {n: np.zeros(0, t) for n, t in _COLUMNS.items()}
+        self._changed: dict[int, _Row] = {}
+        self._last: dict[str, _Row] = {}  # by thread
         self._versions: dict[tuple[str, int, str], int] = {}
-        self._linked: dict[tuple[str, int], Record] = {}
+        self._linked: dict[str, Record] = {}
         self._characters = 0
-        self._append(_NOTHING, [], (0,) * len(_ROW))
+        never = datetime.fromtimestamp(0, UTC)
+        nothing = Passage(id="", thread_id="", message_id="", piece=0, role="", text="", at=never)
+        self._append(nothing, [], _Row(at=0))
 
     @property
     def size(self) -> int:
         """An estimate of the bytes held."""
-        return _BYTES_PER_ITEM * len(self.items) + 2 * self._characters + self.keywords.size
-
-    def passages(self, thread_id: str | None, message_id: str | None) -> list[int]:
-        slots = self.messages.get(message_id or "", ())
-        return [slot for slot in slots if getattr(self.items[slot], "thread_id", 0) == thread_id]
+        return _BYTES_PER_ITEM * len(self.items) + self._characters + self.keywords.size
 
     def add(self, passages: Iterable[Passage]) -> None:
         """Add passages, in the order they were said, to every later view."""
-        start = len(self.items)
         for passage in passages:
             self._add_passage(passage, self._last)
-        if self._hot and self._hot[-1].stop == start:
-            start = self._hot.pop().start
-        self._hot.append(range(start, len(self.items)))
 
     def add_archived(self, passages: Iterable[Passage]) -> None:
         """Give these passages slots in `archived`. Only a search that asks for them sees them."""
-        last: dict[str, tuple[int, int, int, float]] = {}
+        last: dict[str, _Row] = {}
         for passage in passages:
             if passage.id not in self.archived:
                 self.archived[passage.id] = self._add_passage(passage, last)
 
     def view(self, records: Iterable[Record], known: Mapping[str, Record]) -> View:
         """A snapshot with the passages so far and these `records`, out of all that are `known`."""
-        for record in known.values():
-            if self._linked.get((record.id, record.version)) is not record:
+        for record_id, record in known.items():
+            if self._linked.get(record_id) is not record:
                 self._link(record)
         self._flush()
-        placed = [(record, self._place(record)) for record in records]
+        placed = [(record.id, self._place(record)) for record in records]
         self._flush()
-        present = np.zeros(len(self.items), np.bool_)
+        columns = dict(self._columns)
+        said = ~columns["is_record"]
+        present = said.copy()
+        present[[0, *self.archived.values()]] = False
         present[[slot for _, slot in placed]] = True
-        for run in self._hot:
-            present[run.start : run.stop] = True
-        columns = {name: self._rows[name].copy() for name in _ROW.names or ()}
-        following, said = np.zeros(len(present), np.intp), ~columns["is_record"]
+        following = np.zeros(len(present), np.intp)
         following[columns["previous"][said]] = columns["message"][said]
         following[0] = 0
         return View(
             corpus=self,
-            records={record.id: slot for record, slot in placed},
+            records=dict(placed),
             known=known,
-            special=[s for r, s in placed if not is_plain(r) and r.category not in WORK],
             present=present,
             following=following[columns["message"]],
-            **columns,
+            **columns | {name: np.flatnonzero(columns[name] & present) for name in _LISTS},
         )
 
-    def _add_passage(self, passage: Passage, last: dict[str, tuple[int, int, int, float]]) -> int:
-        slot, at, text = len(self.items), passage.at.timestamp(), passage.text
-        message, previous, sitting, then = last.get(passage.thread_id, (0, 0, 0, -math.inf))
-        if abs(at - then) > _PAUSE:
+    def _add_passage(self, passage: Passage, last: dict[str, _Row]) -> int:
+        slot, at = len(self.items), passage.at.timestamp()
+        before = last.get(passage.thread_id) or _Row()
+        message, previous, sitting = before[:3]
+        if abs(at - before.at) > _PAUSE:
             message, previous, sitting = slot, 0, slot
         elif getattr(self.items[message], "message_id", None) != passage.message_id:
             message, previous = slot, message
-        last[passage.thread_id] = (message, previous, sitting, at)
         speaker = self.speakers.setdefault(passage.name or "", len(self.speakers))
-        row = (
-            *(message, previous, sitting, speaker, self._project(passage)),
-            *(at, math.nan, math.inf, len(text), 0, 1),
-            *(False, False, passage.role == "assistant"),
-            *(asks(text), only_asks(text), names_a_time(text)),
+        row = last[passage.thread_id] = _Row(
+            *(message, previous, sitting, speaker, at, self._project(passage), _brevity(passage)),
+            *manner(passage.text, opens=passage.piece == 0),
+            by_assistant=passage.role == "assistant",
         )
-        self._append(passage, terms(text), row)
+        self._append(passage, terms(passage.text), row)
         self.messages.setdefault(passage.message_id, []).append(slot)
         return slot
 
     def _link(self, record: Record) -> None:
-        self._linked[record.id, record.version] = record
+        self._linked[record.id] = record
+        if record.category is Category.CONFLICT:  # its sources are those of the records it is about
+            return
         for source in record.sources:
             place, link = (source.thread_id, source.message_id), (record.id, source.quote)
             if source.quote and link not in (links := self.quotes.get(place, ())):
@@ -219,43 +238,79 @@ class Corpus:
         key = (record.id, record.version, record.text)
         if (slot := self._versions.get(key)) is None:
             slot = self._versions[key] = len(self.items)
-            called = f"{_CALLED.get(record.category, '')} {_CALLED.get(record.state, '')}"
-            scope = f"{record.project} project" if record.project else ""
-            words = terms("\n".join([record.text, *record.details.get("more", ())]))
-            labels = set(terms(" ".join([called, scope, *record.tags]))).difference(words)
-            self._append(record, [*words, *labels], self._record_row(record, slot))
+            self._append(record, _record_terms(record), self._record_row(record, slot))
         elif self.items[slot] is not record:
-            self._flush()
-            self.items[slot], self._rows[slot] = record, self._record_row(record, slot)
+            self.items[slot], self._changed[slot] = record, self._record_row(record, slot)
         return slot
 
-    def _record_row(self, record: Record, slot: int) -> tuple[Any, ...]:
-        origin = next(filter(None, map(self.origin, reversed(record.sources))), 0)
-        place = self._rows[origin].item()[:4] if origin else (slot, 0, slot, 0)
-        return (
-            *(*place, self._project(record), (record.valid_from or record.created_at).timestamp()),
-            record.due.timestamp() if record.due else math.nan,
-            record.expires_at.timestamp() if record.expires_at else math.inf,
-            *(len(record.text), record.importance, record.confidence),
-            *(True, record.category in WORK, False),
-            *(False, False, bool(record.due) or names_a_time(record.text)),
+    def _record_row(self, record: Record, slot: int) -> _Row:
+        origin = self._origin(record)
+        place = [self._columns[name].item(origin) for name in _Row._fields[:4]]
+        tone = manner(record.text, opens=True)
+        return _Row(
+            *(place if origin else (slot, 0, slot, 0)),
+            at=time_of(record).timestamp(),
+            project=self._project(record),
+            brevity=self._columns["brevity"].item(origin) if origin else _brevity(record),
+            dated=tone.dated or record.due is not None,
+            personal=tone.personal,
+            origin=origin,
+            due=record.due.timestamp() if record.due else math.nan,
+            expires=record.expires_at.timestamp() if record.expires_at else math.inf,
+            importance=record.importance,
+            confidence=record.confidence,
+            is_record=True,
+            is_open=record.is_open,
+            is_work=record.category in _WORK,
+            standing=record.pinned
+            or record.category in (Category.INSTRUCTION, Category.CONSTRAINT),
+            confined=record.kind is Kind.WORKING and bool(record.source.thread_id),
+            conflicts=record.category is Category.CONFLICT,
+            projects=record.category is Category.PROJECT,
         )
 
-    def origin(self, source: Source) -> int:
-        """The slot of the passage that holds a source's words, or 0."""
-        slots = self.passages(source.thread_id, source.message_id)
-        return next((slot for slot in slots if source.quote in self.items[slot].text), 0)
+    def _origin(self, record: Record) -> int:
+        """The slot of the passage in which the record was last said, or 0."""
+        for source in record.sources[-1:]:
+            for slot in self.messages.get(source.message_id or "", ()):
+                item = self.items[slot]
+                if getattr(item, "thread_id", 0) == source.thread_id and source.quote in item.text:
+                    return slot
+        return 0
 
     def _project(self, item: Item) -> int:
         return self.projects.setdefault((item.project or "").casefold(), len(self.projects))
 
-    def _append(self, item: Item, words: list[str], row: tuple[Any, ...]) -> None:
+    def _append(self, item: Item, words: list[str], row: _Row) -> None:
+        self._changed[len(self.items)] = row
         self.items.append(item)
         self.keywords.add(words)
-        self._new_rows.append(row)
-        self._characters += len(item.text)
+        self._characters += len(item.text) * (1 if item.text.isascii() else 2)
 
     def _flush(self) -> None:
-        if self._new_rows:
-            self._rows = np.concatenate([self._rows, np.array(self._new_rows, _ROW)])
-            self._new_rows = []
+        """Put changed rows into new columns; earlier views keep the old ones."""
+        if not self._changed:
+            return
+        slots = np.array(list(self._changed))
+        for name, values in zip(_COLUMNS, zip(*self._changed.values(), strict=True), strict=True):
+            old, column = self._columns[name], np.empty(len(self.items), _COLUMNS[name])
+            column[: len(old)], column[slots] = old, values
+            self._columns[name] = column
+        self._changed = {}
+
+
+def time_of(item: Item) -> datetime:
+    """When a passage was said, or since when a record holds."""
+    return item.at if isinstance(item, Passage) else item.valid_from or item.created_at
+
+
+def _record_terms(record: Record) -> list[str]:
+    words = terms("\n".join([record.text, *record.details.get("more", ())]))
+    called = [_CALLED.get(record.category, ""), _CALLED.get(record.state, ""), *record.tags]
+    scope = [record.project, "project"] if record.project else []
+    return [*words, *set(terms(" ".join(called + scope))).difference(words)]
+
+
+def _brevity(item: Item) -> float:
+    """1 up to a short sentence, and 0 from eight times that."""
+    return 1 - math.log2(min(max(len(item.text) / 100, 1), 8)) / 3

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 from uuid import UUID
 
 from memwell.policy.terms import terms
@@ -23,6 +24,7 @@ _TIME_WORDS = frozenset(
     year years monday tuesday wednesday thursday friday saturday sunday january february march april
     june july august september october november december""".split()  # noqa: SIM905
 )
+_FIRST_PERSON = ("i", "me", "my", "we", "our")
 _FILLER = frozenset(terms("hi hey hello thanks ok okay oh well actually way btw fyi note remember"))
 _GAP = re.compile(r"[\s,;]*(?:\x00[\s.,;!。，！]*)+")
 _WORD = re.compile("[a-z]+")
@@ -45,6 +47,10 @@ class Passage:
     @property
     def speaker(self) -> str:
         return self.name or self.role
+
+    @property
+    def place(self) -> tuple[str, str]:
+        return self.thread_id, self.message_id
 
 
 def passages_of(said: Said) -> list[Passage]:
@@ -93,19 +99,23 @@ def _breaks(text: str, size: int) -> Iterator[int]:
         yield (last := end)
 
 
-def asks(text: str) -> bool:
-    """Whether there is a question in `text`, so that the next message may be its answer."""
-    return "?" in text or "？" in text
+class Manner(NamedTuple):
+    """How a text speaks, whatever it is about."""
+
+    asks: bool  # so the next message may be its answer
+    only_asks: bool  # so it tells nothing
+    dated: bool  # so it may answer "when?"
+    personal: float  # people tell of themselves in the first person, and at the start of a message
 
 
-def only_asks(text: str) -> bool:
-    """Whether `text` is one question, and so tells nothing."""
-    return text.endswith(("?", "？")) and not _BREAK.search(text[:-1])
-
-
-def names_a_time(text: str) -> bool:
-    """Whether `text` may answer a question that begins with "when"."""
-    return not _TIME_WORDS.isdisjoint(_WORD.findall(text.lower()))
+def manner(text: str, *, opens: bool) -> Manner:
+    words = set(_WORD.findall(text.lower()))
+    return Manner(
+        "?" in text or "？" in text,
+        text.endswith(("?", "？")) and not _BREAK.search(text[:-1]),
+        not words.isdisjoint(_TIME_WORDS),
+        (opens + (not words.isdisjoint(_FIRST_PERSON))) / 2,
+    )
 
 
 def rewritten(pieces: Sequence[str], change: Callable[[str], str]) -> list[str]:

@@ -10,7 +10,7 @@ from memwell.errors import ConfigError
 
 @dataclass(frozen=True, kw_only=True)
 class Weights:
-    """A score is the sum of signals between 0 and 1, each times its weight. `Hit.parts` lists them.
+    """A score is a sum of signals from 0 to 1, each times its weight. `Hit.parts` lists them.
 
         Policy(weights=Weights(recency=0.5))
 
@@ -19,10 +19,12 @@ class Weights:
         semantic: Is near the query in meaning.
         neighbours: The messages around it match.
         sitting: Its conversation matches.
+        answer: It replies to a question that matches.
         speaker: Was said by someone whom the query names, or else by the user.
         date: Falls in the period that the query names, or names a time when it asks "when".
         project: Belongs to the project in question.
-        link: Is about something that a matching record mentions.
+        link: Is a record that the knowledge graph leads to from the query.
+        personal: Is in the first person, and opens its message.
         brevity: Takes few tokens.
         importance: Is an important record.
         confidence: Is certain. This part is what doubt takes off, so it is never positive.
@@ -30,14 +32,16 @@ class Weights:
         use: Was recalled often and lately.
     """
 
-    keyword: float = 0.5
+    keyword: float = 0.2
     semantic: float = 0.4
     neighbours: float = 0.7
     sitting: float = 0.4
+    answer: float = 0.25
     speaker: float = 0.5
     date: float = 0.7
     project: float = 0.3
     link: float = 0.5
+    personal: float = 0.25
     brevity: float = 0.3
     importance: float = 0.1
     confidence: float = 0.2

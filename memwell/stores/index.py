@@ -17,27 +17,108 @@ import numpy as np
 from memwell.db import Database
 from memwell.policy.bm25 import Floats, KeywordIndex
 from memwell.policy.corpus import Corpus, Item, View, embedded_text
-from memwell.policy.graph import Graph
+from memwell.policy.graph import Graph, Hop
 from memwell.policy.identity import Owner
-from memwell.policy.ranking import NEAREST, Query, Search, Strategy, search
+from memwell.policy.ranking import NEAREST
+from memwell.policy.search import Query, Search, Strategy, search
 from memwell.policy.terms import terms
 from memwell.policy.tiers import Use
 from memwell.records import Category, Record, Status
+from memwell.stores.archived import withheld_records
 from memwell.stores.ledger import Holdings
 from memwell.stores.passages import archived_passages, passages_between
+from memwell.stores.usage import read_uses
 from memwell.stores.vectors import nearest, read_vectors
 
+Shared = Sequence[tuple[Owner, Record]]
+
+_HOPPING = (Strategy.GRAPH, Strategy.HYBRID)
 _DIGESTS_OPENED = 6  # for one query
 
 
+class Index:
+    """Thread-safe. Vectors are kept here if they fit in `vector_bytes`, and else scanned in SQL."""
+
+    def __init__(self, db: Database, owner: Owner, epoch: int, vector_bytes: int) -> None:
+        self.epoch = epoch
+        self._db, self._owner = db, owner
+        self._lock = threading.Lock()
+        self._corpus = Corpus()
+        self._archive = _Archive(db, owner, self._corpus)
+        self._vectors = _Vectors(db, owner, vector_bytes)
+        self._generation = 0
+        self._shelf: tuple[object, _Shelf] | None = None
+        self._withheld: dict[str, Record] = {}
+        self._uses: Mapping[str, Use] = {}
+        self._use = np.zeros(0, np.float32)
+
+    @property
+    def size(self) -> int:
+        """An estimate of the bytes held."""
+        return self._corpus.size + self._archive.size + self._vectors.size
+
+    def search(
+        self, query: Query, holdings: Holdings, shared: Shared, past: Sequence[Record] | None
+    ) -> Search:
+        """Search by keyword. `past` stands in for the active records of `holdings`."""
+        with self._lock:
+            self._catch_up(holdings)
+            archived = self._archive.open(query, holdings)
+            shelf = self._shelve(holdings, shared, past)
+            lenders = {record.id: owner for owner, record in shared}
+            self._register(lenders, query.now)
+            hop = shelf.graph.hop(query.text) if query.strategy in _HOPPING else Hop()
+            found = search(shelf.view, query, archived, hop)
+            return replace(found, use=self._use[: len(shelf.view)], shared=frozenset(lenders))
+
+    def load_vectors(self, dimensions: int) -> list[Item]:
+        """Fetch the vectors that were written since. Returns the user's items that have none."""
+        with self._lock:
+            slots = self._vectors.load(len(self._use), dimensions)
+            return [self._corpus.items[slot] for slot in slots]
+
+    def cosines(self, vector: Floats, view: View) -> Floats:
+        """Each slot's cosine with `vector`, or NaN if it has no vector. Load the vectors first."""
+        return self._vectors.cosines(vector, len(view))
+
+    def _catch_up(self, holdings: Holdings) -> None:
+        db, owner, cipher = self._db, self._owner, holdings.cipher
+        if cipher is None or holdings.generation <= self._generation:
+            return
+        if not self._generation:  # these change with maintenance, which starts an epoch, or slowly
+            self._withheld = withheld_records(db, owner, cipher)
+            self._uses = db.run(owner.key, lambda conn: read_uses(conn, owner))
+        self._corpus.add(passages_between(db, owner, cipher, self._generation, holdings.generation))
+        self._generation = holdings.generation
+
+    def _shelve(self, holdings: Holdings, shared: Shared, past: Sequence[Record] | None) -> _Shelf:
+        state = (holdings.generation, self._generation, len(self._corpus.archived), shared)
+        if past is None and self._shelf and self._shelf[0] == state:
+            return self._shelf[1]
+        known = {**self._withheld, **{r.id: r for _, r in shared}, **holdings.records}
+        if past is not None:
+            return _Shelf(self._corpus, past, {record.id: record for record in past} | known)
+        active = (record for record in known.values() if record.status is Status.ACTIVE)
+        self._shelf = (state, _Shelf(self._corpus, active, known))
+        return self._shelf[1]
+
+    def _register(self, lenders: Mapping[str, Owner], now: datetime) -> None:
+        """Give each new slot its measure of use, and ask for its vector."""
+        start, use = len(self._use), []
+        for slot, item in enumerate(self._corpus.items[start:], start):
+            if slot and item.id not in self._corpus.archived and embedded_text(item):
+                self._vectors.want(item.id, slot, lenders.get(item.id, self._owner))
+            activation = used.activation(now) if (used := self._uses.get(item.id)) else 0
+            use.append(activation / (1 + activation))
+        if use:
+            self._use = np.concatenate([self._use, np.array(use, np.float32)])
+
+
 class _Shelf:
-    """A view, and what is derived from its records only if a query needs it."""
+    """A view, and the graph of its records, which is built only if a query needs it."""
 
     def __init__(self, corpus: Corpus, records: Iterable[Record], known: Mapping[str, Record]):
-        self._records: list[Record] = []
-        self._digests: list[Record] = []
-        for record in records:
-            (self._digests if record.category is Category.DIGEST else self._records).append(record)
+        self._records = [record for record in records if record.category is not Category.DIGEST]
         self.view = corpus.view(self._records, known)
 
     @cached_property
@@ -45,126 +126,53 @@ class _Shelf:
         return Graph.of(record for record in self._records if record.details.get("relations"))
 
 
-class Index:
-    """Thread-safe. Vectors are kept here if they fit in `vector_bytes`, and else scanned in SQL."""
+class _Vectors:
+    """A row for each slot. The versions of a record share the vector of the latest."""
 
-    def __init__(
-        self, db: Database, owner: Owner, epoch: int, uses: Mapping[str, Use], vector_bytes: int
-    ) -> None:
-        self.epoch = epoch
-        self._db, self._owner, self._vector_bytes = db, owner, vector_bytes
-        self._lock = threading.Lock()
-        self._corpus = Corpus()
-        self._generation = 0
-        self._shelf: tuple[object, _Shelf] | None = None
-        self._archive = _Archive(db, owner, self._corpus)
-        self._uses, self._use = uses, np.zeros(0, np.float32)
-        self._slots: dict[str, list[int]] = {}  # by id, of everything that should have a vector
-        self._missing: dict[str, Owner] = {}  # those whose vector is not here, and whose they are
+    def __init__(self, db: Database, owner: Owner, most_bytes: int) -> None:
+        self._db, self._owner, self._most_bytes = db, owner, most_bytes
+        self._slots: dict[str, tuple[int, ...]] = {}
+        self._missing: dict[Owner, set[str]] = {owner: set()}
         self._matrix = np.zeros((0, 0), np.float32)
 
     @property
     def size(self) -> int:
-        """An estimate of the bytes held."""
-        return self._corpus.size + self._archive.size + self._matrix.nbytes
+        return self._matrix.nbytes + 150 * len(self._slots)
 
-    def search(
-        self,
-        query: Query,
-        holdings: Holdings,
-        shared: Sequence[tuple[Owner, Record]] = (),
-        past: Sequence[Record] | None = None,
-    ) -> Search:
-        """Search by keyword. `past` stands in for the active records of `holdings`."""
-        with self._lock:
-            if holdings.cipher and holdings.generation > self._generation:
-                span = (self._generation, holdings.generation)
-                self._corpus.add(passages_between(self._db, self._owner, holdings.cipher, *span))
-                self._generation = holdings.generation
-            archived = self._archive.open(query, holdings)
-            shelf = self._shelve(holdings, shared, past)
-            self._register(shelf.view, {record.id: owner for owner, record in shared}, query.now)
-            hops = query.strategy in (Strategy.GRAPH, Strategy.HYBRID)
-            found = search(
-                shelf.view, query, archived, shelf.graph.hop(query.text) if hops else None
-            )
-            return replace(found, use=self._use[: len(shelf.view)])
+    def want(self, id_: str, slot: int, owner: Owner) -> None:
+        self._slots[id_] = (*self._slots.get(id_, ()), slot)
+        self._missing.setdefault(owner, set()).add(id_)
 
-    def _shelve(
-        self,
-        holdings: Holdings,
-        shared: Sequence[tuple[Owner, Record]],
-        past: Sequence[Record] | None,
-    ) -> _Shelf:
-        state = (holdings.generation, len(self._corpus.archived), shared)
-        if past is None and self._shelf and self._shelf[0] == state:
-            return self._shelf[1]
-        known = {record.id: record for _, record in shared} | dict(holdings.records)
-        if past is not None:
-            return _Shelf(self._corpus, past, {record.id: record for record in past} | known)
-        active = (record for record in known.values() if record.status is Status.ACTIVE)
-        self._shelf = (state, _Shelf(self._corpus, active, known))
-        return self._shelf[1]
-
-    def _register(self, view: View, lenders: Mapping[str, Owner], now: datetime) -> None:
-        """Take note of the slots that are new."""
-        start, use = len(self._use), []
-        for slot, item in enumerate(self._corpus.items[start : len(view)], start):
-            if slot and item.id not in self._corpus.archived and embedded_text(item):
-                self._slots.setdefault(item.id, []).append(slot)
-                self._missing[item.id] = lenders.get(item.id, self._owner)
-            activation = used.activation(now) if (used := self._uses.get(item.id)) else 0
-            use.append(activation / (1 + activation))
-        if use:
-            self._use = np.concatenate([self._use, np.array(use, np.float32)])
-
-    def load_vectors(self, dimensions: int) -> list[Item]:
-        """Fetch the vectors that were written since. Returns the user's items that have none."""
-        with self._lock:
-            if not self._make_room(dimensions):
-                return []
-            for owner in set(self._missing.values()):
-                wanted = [
-                    id_ for id_, whose in self._missing.items() if whose is owner or whose == owner
-                ]
-                for ids, rows in read_vectors(self._db, owner, wanted):
-                    if rows.shape[1] != dimensions:  # the model is being changed
-                        break
-                    self._matrix[[self._slots[id_][-1] for id_ in ids]] = rows
-                    for id_ in ids:
-                        *earlier, last = self._slots[id_]
-                        self._missing.pop(id_, None)
-                        for slot in earlier:
-                            self._matrix[slot] = self._matrix[last]
-            own = (id_ for id_, whose in self._missing.items() if whose == self._owner)
-            return [self._corpus.items[self._slots[id_][-1]] for id_ in own]
-
-    def _make_room(self, dimensions: int) -> bool:
-        slots = len(self._use)
-        if 4 * slots * dimensions > self._vector_bytes:
+    def load(self, slots: int, dimensions: int) -> list[int]:
+        """Returns the slots of the user's own items that have no vector yet."""
+        if 4 * slots * dimensions > self._most_bytes:
             self._matrix = np.zeros((0, 0), np.float32)
-        elif len(self._matrix) < slots:
+            return []
+        if (filled := len(self._matrix)) < slots:
             grown = np.zeros((slots + slots // 16 + 16, dimensions), np.float32)
-            grown[: len(self._matrix), : self._matrix.shape[1]] = self._matrix
-            grown[len(self._matrix) :, 0] = np.nan  # so is the cosine, until the row is filled
+            grown[:filled, : self._matrix.shape[1]] = self._matrix
+            grown[filled:, 0] = np.nan  # and so is the cosine, until the row is read
             self._matrix = grown
-        return bool(self._matrix.size)
+        for owner, missing in self._missing.items():
+            for ids, rows in read_vectors(self._db, owner, missing):
+                places = [(s, row) for row, id_ in enumerate(ids) for s in self._slots[id_]]
+                self._matrix[[slot for slot, _ in places]] = rows[[row for _, row in places]]
+                missing.difference_update(ids)
+        return [self._slots[id_][-1] for id_ in self._missing[self._owner]]
 
-    def cosines(self, vector: Floats, view: View) -> Floats:
-        """Each slot's cosine with `vector`; NaN where there is no vector. Call `load_vectors` first."""
-        if len(matrix := self._matrix) >= len(view):
+    def cosines(self, vector: Floats, slots: int) -> Floats:
+        if len(matrix := self._matrix) >= slots:
             # Postgres rounds the query to halves too.
-            return matrix[: len(view)] @ vector.astype(np.float16).astype(np.float32)
+            return matrix[:slots] @ vector.astype(np.float16).astype(np.float32)
+        cosines = np.zeros(slots, np.float32)
         # Some of the nearest will be out of sight: superseded, expired or of another project.
-        found = nearest(self._db, self._owner, vector, 4 * NEAREST)
-        cosines = np.zeros(len(view), np.float32)
-        for id_, cosine in found.items():
-            cosines[[slot for slot in self._slots.get(id_, ()) if slot < len(view)]] = cosine
+        for id_, cosine in nearest(self._db, self._owner, vector, 4 * NEAREST).items():
+            cosines[[slot for slot in self._slots.get(id_, ()) if slot < slots]] = cosine
         return cosines
 
 
 class _Archive:
-    """Finds archived passages through the digests that list their words, or by when they were said."""
+    """Finds archived passages through the digests that list their words, or by their time."""
 
     def __init__(self, db: Database, owner: Owner, corpus: Corpus) -> None:
         self._db, self._owner, self._corpus = db, owner, corpus

@@ -79,7 +79,7 @@ def scrub_passages(edit: Edit, change: Callable[[str], str]) -> int:
     """Apply `change` to every message. Returns how many passages were rewritten or dropped."""
     passages = read_passages(edit.conn, edit.owner, edit.cipher)
     changed = 0
-    for _, group in groupby(passages, lambda passage: (passage.thread_id, passage.message_id)):
+    for _, group in groupby(passages, lambda passage: passage.place):
         pieces = list(group)
         for old, text in zip(pieces, rewritten([p.text for p in pieces], change), strict=True):
             if text == old.text:

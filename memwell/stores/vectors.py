@@ -35,7 +35,7 @@ class Waiting:
 
 
 def backlog(db: Database, owner: Owner, cipher: Cipher, after: int, limit: int) -> list[Waiting]:
-    """Up to `limit` each of the records and passages written after this generation, newest first."""
+    """Up to `limit` each of records and passages written after this generation, newest first."""
     params = {"owner": owner.key, "after": after, "limit": limit}
 
     def read(conn: Connection) -> list[Waiting]:
