@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+import random
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+from benchmarks.workload import prose
 
 
 @dataclass(frozen=True)
@@ -112,6 +115,26 @@ def memdaily(path: Path) -> Iterator[Conversation]:
                 for item in trajectory["question_list"]
             ]
             yield Conversation(f"memdaily-{file.stem}-{trajectory['tid']}", sittings, questions)
+
+
+def made_up(messages: int, questions: int, seed: int = 0) -> Conversation:
+    """A seeded chat of prose that does not repeat. Each question is six words of one message.
+
+    It needs no files, so it serves for timing and as a check. Its recall figures mean little.
+    """
+    rng, start = random.Random(seed), datetime(2026, 1, 1, tzinfo=UTC)
+    said = [
+        Message(str(n), prose(rng.randrange(60, 240), (seed, n)), ("user", "assistant")[n % 2])
+        for n in range(messages)
+    ]
+    sittings = [
+        Sitting(start + timedelta(hours=n / 10), said[n : n + 20]) for n in range(0, messages, 20)
+    ]
+    asked = [
+        Question(" ".join(message.text.split()[-7:-1]) + "?", frozenset([message.id]), "made-up")
+        for message in rng.sample(said[::2], questions)
+    ]
+    return Conversation(f"made-up-{messages}", sittings, asked)
 
 
 def _read(path: Path):

@@ -105,9 +105,9 @@ class Retriever:
             raise ConfigError('strategy="semantic" needs Memory(embeddings=…). Use "keyword".')
         if len(query) > _LONGEST_QUERY:
             query = f"{query[: _LONGEST_QUERY // 2]}\n{query[-_LONGEST_QUERY // 2 :]}"
-        db, ledger = self.services.db, self.services.ledger
+        db = self.services.db
         with db.metrics.span("recall"):
-            holdings = ledger.read(owner)
+            holdings, index = self._read(owner)
             local = zone(holdings.settings.get("timezone") or db.policy.timezone)
             now = (as_of or db.now()).astimezone(local)
             asked = Query(
@@ -123,7 +123,6 @@ class Retriever:
             shared = self._shared(owner, as_of) if holdings.is_grantee else []
             if (past := self._past(owner, asked)) is not None:
                 past += [record for _, record in shared]
-            index = self._index(owner, holdings)
             found = index.search(asked, holdings, shared, past)
             found, degraded = self._by_meaning(owner, index, found)
             # One user's keywords are kept at any size: building them each time is no option.
@@ -139,15 +138,18 @@ class Retriever:
         """Drop this process's index of the owner, and the text in it."""
         self._indexes.pop(owner.key)
 
-    def _index(self, owner: Owner, holdings: Holdings) -> Index:
+    def _read(self, owner: Owner) -> tuple[Holdings, Index]:
         db, index = self.services.db, self._indexes.get(owner.key)
-        if index and index.epoch == holdings.epoch:
+        reached = index.generation if index else 0
+        holdings = self.services.ledger.read(owner)
+        # After a failover the database may be behind the index.
+        if index and index.epoch == holdings.epoch and reached <= holdings.generation:
             db.metrics.count("cache.lookups", cache="index", outcome="hit")
-            return index
+            return holdings, index
         db.metrics.count("cache.lookups", cache="index", outcome="miss")
         index = Index(db, owner, holdings.epoch, self._indexes.limit // 2)
         self._indexes.put(owner.key, index, 0)  # so that other threads wait for this build
-        return index
+        return holdings, index
 
     def _shared(self, owner: Owner, as_of: datetime | None) -> list[tuple[Owner, Record]]:
         ledger = self.services.ledger

@@ -68,8 +68,9 @@ class _Row(NamedTuple):
 
 
 _TIMES = ("at", "due", "expires")
+_PLACE = ("message", "previous", "sitting", "speaker")
 _LISTS = ("standing", "confined", "conflicts", "projects")
-_COLUMNS = {
+_COLUMNS: dict[str, type[np.generic]] = {
     name: np.float64 if name in _TIMES else {int: np.intp, float: np.float32, bool: np.bool_}[kind]
     for name, kind in get_type_hints(_Row).items()
 }
@@ -197,13 +198,14 @@ class Corpus:
         following = np.zeros(len(present), np.intp)
         following[columns["previous"][said]] = columns["message"][said]
         following[0] = 0
+        columns.update({name: np.flatnonzero(columns[name] & present) for name in _LISTS})
         return View(
             corpus=self,
             records=dict(placed),
             known=known,
             present=present,
             following=following[columns["message"]],
-            **columns | {name: np.flatnonzero(columns[name] & present) for name in _LISTS},
+            **columns,
         )
 
     def _add_passage(self, passage: Passage, last: dict[str, _Row]) -> int:
@@ -245,10 +247,10 @@ class Corpus:
 
     def _record_row(self, record: Record, slot: int) -> _Row:
         origin = self._origin(record)
-        place = [self._columns[name].item(origin) for name in _Row._fields[:4]]
+        place = {name: self._columns[name].item(origin) for name in _PLACE} if origin else {}
         tone = manner(record.text, opens=True)
         return _Row(
-            *(place if origin else (slot, 0, slot, 0)),
+            **{"message": slot, "sitting": slot} | place,
             at=time_of(record).timestamp(),
             project=self._project(record),
             brevity=self._columns["brevity"].item(origin) if origin else _brevity(record),

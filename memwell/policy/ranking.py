@@ -68,7 +68,7 @@ def score(found: Search, weights: Weights, among: Mask) -> Scores:
         "semantic": semantic,
         **_context(found, among, keyword, semantic),
         "speaker": named if found.speakers else ~view.by_assistant | query.asks_the_assistant,
-        "date": period + np.float32(0.4) * view.dated if query.asks_when else period,
+        "date": period + 0.4 * view.dated.astype(np.float32) if query.asks_when else period,
         "project": project,
         "link": link,
         "personal": view.personal,
@@ -97,7 +97,7 @@ def _newest(view: View, among: Mask, keyword: Floats) -> Scores:
     """By place in line, since no decay tells seconds apart after years. The query breaks ties."""
     order = np.lexsort((view.message, keyword, view.at))
     recency = np.empty(len(view), np.float32)
-    recency[order] = np.cumsum(among[order]) / max(np.count_nonzero(among), 1)
+    recency[order] = np.cumsum(among[order]) / max(int(among.sum()), 1)
     return Scores.of(among, {"recency": recency})
 
 

@@ -40,13 +40,12 @@ class Index:
     """Thread-safe. Vectors are kept here if they fit in `vector_bytes`, and else scanned in SQL."""
 
     def __init__(self, db: Database, owner: Owner, epoch: int, vector_bytes: int) -> None:
-        self.epoch = epoch
+        self.epoch, self.generation = epoch, 0
         self._db, self._owner = db, owner
         self._lock = threading.Lock()
         self._corpus = Corpus()
         self._archive = _Archive(db, owner, self._corpus)
         self._vectors = _Vectors(db, owner, vector_bytes)
-        self._generation = 0
         self._shelf: tuple[object, _Shelf] | None = None
         self._withheld: dict[str, Record] = {}
         self._uses: Mapping[str, Use] = {}
@@ -83,16 +82,16 @@ class Index:
 
     def _catch_up(self, holdings: Holdings) -> None:
         db, owner, cipher = self._db, self._owner, holdings.cipher
-        if cipher is None or holdings.generation <= self._generation:
+        if cipher is None or holdings.generation <= self.generation:
             return
-        if not self._generation:  # these change with maintenance, which starts an epoch, or slowly
+        if not self.generation:  # these change with maintenance, which starts an epoch, or slowly
             self._withheld = withheld_records(db, owner, cipher)
             self._uses = db.run(owner.key, lambda conn: read_uses(conn, owner))
-        self._corpus.add(passages_between(db, owner, cipher, self._generation, holdings.generation))
-        self._generation = holdings.generation
+        self._corpus.add(passages_between(db, owner, cipher, self.generation, holdings.generation))
+        self.generation = holdings.generation
 
     def _shelve(self, holdings: Holdings, shared: Shared, past: Sequence[Record] | None) -> _Shelf:
-        state = (holdings.generation, self._generation, len(self._corpus.archived), shared)
+        state = (holdings.generation, self.generation, len(self._corpus.archived), shared)
         if past is None and self._shelf and self._shelf[0] == state:
             return self._shelf[1]
         known = {**self._withheld, **{r.id: r for _, r in shared}, **holdings.records}
