@@ -52,7 +52,9 @@ _REFUSAL = re.compile(
     | ^\W{{0,4}}(?:[\w'"#./-]+\ ){{1,4}}(?:has\ |was\ |is\ )?
       (?:failed|declined|rejected|refused|denied|expired
       |invalid|required|not\ (?:found|allowed|permitted|supported|valid))(?:[:.!;,]|\ with\b|$)
-    | ^[\w./-]+:\ (?:.*:\ )?(?:cannot|can't|invalid|unrecogni[sz]ed|unknown|illegal|\(\d+\))
+    | ^(?-i:[a-z./][\w./-]*):\ (?:.*:\ )?(?:cannot|can't|invalid|unrecogni[sz]ed|illegal|unable
+      |(?:unknown|missing|unterminated|unexpected)\ \S|no\ module|\(\d+\))
+    | (?:try|see)\ '[^']+\ --help'
     | \b(?:permission|access)\ (?:is\ )?denied | (?:command|:)\ not\ found | no\ such\ file
     | connection\ (?:refused|reset) | timed\ out | (?:limit|quota)\ (?:\w+\ )?exceeded
     | does\ not\ exist | not\ (?:logged|signed)\ in | not\ (?:authori[sz]ed|authenticated)
@@ -94,7 +96,7 @@ def is_failure(text: str) -> bool:
             return exit_code[1] != "0"
     if _OPENING.match(lines[0]) or any(map(_ENDING.search, lines[-2:])):
         return True
-    if "Traceback (most recent call last):" in lines and re.match(_EXCEPTION, lines[-1]):
+    if re.match(_EXCEPTION, lines[-1]) and any(line.startswith('File "') for line in lines):
         return True
     is_short = sum(map(len, lines)) <= _SHORT and len(lines) <= 3
     return is_short and bool(_REFUSAL.search(lines[0]) or _OPENING.match(lines[-1]))

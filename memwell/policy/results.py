@@ -22,6 +22,7 @@ from memwell.policy.terms import terms
 VALUE_CHARACTERS = 280  # what a step says of its result
 _MORE_CHARACTERS = 2400  # what it keeps besides, to be shown when it is asked about
 _FACT_CHARACTERS = 200
+_LIST_ITEM_CHARACTERS = 30  # shorter items are run together
 _PARSED, _EVALUATED, _HEAD, _TAIL = 2_000_000, 100_000, 96_000, 32_000
 _MOST_FACTS, _MOST_ROWS, _MOST_FIELDS, _DEEPEST = 2000, 400, 60, 8
 
@@ -44,6 +45,7 @@ _SIGNS = [
         (r"[$€£¥₺₹%] ?\d|\d ?[$€£¥₺₹%元円]|\d[.,]\d|\d [A-Z]{3}\b", 1.0),  # an amount
         (r"[A-Za-z][-_#]?\d|\b\d+[A-Za-z]|#\d|\w@\w|\w/\w|\b[A-Z]{4,}\b", 0.7),  # a code or a place
         (r"\w ?[:=] ?\S", 0.7),  # a labelled value
+        (r"[a-z] [A-Z][a-z]", 0.5),  # a name
         (r"(?i)(?<![a-z])(?:id|name|title|price|total|amount|status|state|result)\W? ?[:=]", 1.5),
         (r"(?i)\b(?:errors?|fail(?:ed|ure)|fatal|warn(?:ing)?|denied)\b", 1.5),
     ]
@@ -101,8 +103,9 @@ def digest(text: str, focus: str) -> tuple[list[str], list[str]]:
         return found or [brief(text, 20) or "nothing"], []
     scores = _scores(found, set(terms(focus)))
     ranked = sorted(range(len(found)), key=lambda index: -scores[index])
-    strong = [index for index in ranked if scores[index] >= scores[ranked[0]] * 0.4]
-    values = _fill(found, strong or ranked, VALUE_CHARACTERS)
+    strong = [index for index in ranked if scores[index] >= scores[ranked[0]] * 0.5]
+    has_figures = any(_DIGITS.search(found[index]) for index in strong)
+    values = _fill(found, strong if has_figures else ranked, VALUE_CHARACTERS)
     more = _fill(found, [index for index in ranked if index not in values], _MORE_CHARACTERS)
     return [found[index] for index in sorted(values)], [found[index] for index in sorted(more)]
 
@@ -159,11 +162,12 @@ def _facts(value: object, path: tuple[str, ...], depth: int) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         if not value or len(value) > 3:
             yield f"{prefix}{len(value)} items"
-        if any(map(_is_long, value[:_MOST_ROWS])):
-            for item in value[:_MOST_ROWS]:
+        rows = value[:_MOST_ROWS]
+        if any(_is_long(item) or len(str(item)) > _LIST_ITEM_CHARACTERS for item in rows):
+            for item in rows:
                 yield from _row_facts(item, path, depth + 1)
         elif value:
-            joined = ", ".join(map(str, value[:_MOST_ROWS]))
+            joined = ", ".join(map(str, rows))
             yield from (prefix + piece for piece in _PIECE.findall(" ".join(joined.split())))
     elif isinstance(value, str) and (inner := structure(value)) is not None:
         yield from _facts(inner, path, depth + 1)
@@ -249,7 +253,8 @@ def _joined(lines: Iterator[str]) -> Iterator[str]:
     """The lines, with a value that stands alone put beside the label above it."""
     last = ""
     for line in lines:
-        is_value = last.endswith(":") or (len(line) < 24 and _BARE_VALUE.fullmatch(line))
+        is_labelled = last.endswith(":") and not re.search(r":(?: |$)", line)
+        is_value = is_labelled or (len(line) < 24 and _BARE_VALUE.fullmatch(line))
         if is_value and 0 < len(last) < 80 and not _BARE_VALUE.fullmatch(last):
             last = f"{last} {line}"
             continue

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
@@ -18,11 +18,12 @@ from typing import Any
 from memwell.policy.steps import Step
 from memwell.policy.terms import terms
 
-_WEIGHTS = {"relevance": 0.6, "recency": 0.15, "priority": 0.5, "context": 0.25, "cue": 1.0}
+_WEIGHTS = {"relevance": 0.6, "recency": 0.15, "priority": 0.5, "context": 0.25, "cue": 1.5}
 _HALF_LIFE = 20  # steps
-_EARLIER_CUE = 0.3  # of a cue in the newest exchange; enough to stay, so the prompt changes less
-_CUES_PER_MESSAGE = 4
-_LEAST_CUE = 0.5
+# Beside a cue in the newest exchange. An earlier one is enough to stay, so the prompt changes less.
+_REQUEST_CUE, _EARLIER_CUE = 0.6, 0.4
+_CUES_PER_MESSAGE, _CLUES = 6, 4
+_LEAST_CUE = 0.6
 _SHORT_MESSAGE = 10  # terms; in a longer one, a single shared word is more likely to be chance
 
 Feature = str | tuple[str, str]
@@ -30,11 +31,11 @@ Feature = str | tuple[str, str]
 
 @dataclass(slots=True)
 class Ranked:
-    """A step, the parts of its score (each from 0 to 1), and the terms that it was found by."""
+    """A step, the parts of its score (0 to 1), and the weighted terms that it was found by."""
 
     step: Step
     parts: dict[str, float]
-    wanted: set[str] = field(default_factory=set)
+    wanted: dict[str, float] = field(default_factory=dict)
 
     @property
     def score(self) -> float:
@@ -49,8 +50,11 @@ def rank_steps(
     earlier: Sequence[str] = (),
 ) -> list[Ranked]:
     """`steps` (oldest first) by score. `newest` and `earlier` are messages that may cue them."""
-    asked, cueing = set(_terms(query)), [_features(text) for text in (*earlier, *newest)]
-    holders = _holders(steps, asked.union(*cueing))
+    asked = set(_terms(query))
+    cueing = [(_features(query), _REQUEST_CUE, len(steps))]
+    cueing += [(_features(text), _EARLIER_CUE, _CUES_PER_MESSAGE) for text in earlier]
+    cueing += [(_features(text), 1.0, _CUES_PER_MESSAGE) for text in newest]
+    holders = _holders(steps, set().union(*(features for features, _, _ in cueing)))
     ranked = [
         Ranked(step, {"recency": 0.5 ** (age / _HALF_LIFE), "priority": step.priority})
         for age, step in zip(reversed(range(len(steps))), steps, strict=True)
@@ -59,7 +63,7 @@ def rank_steps(
     for term in sorted(asked):
         for index in holders[term]:
             evidence[index] += _rarity(len(holders[term]), len(steps))
-            ranked[index].wanted.add(term)
+            ranked[index].wanted[term] = _REQUEST_CUE
     for index, mass in evidence.items():
         ranked[index].parts["relevance"] = mass / (mass + 1)
     for name, value in context.items():
@@ -67,10 +71,13 @@ def rank_steps(
         for each in alike:
             share = _rarity(len(alike), len(steps)) / len(context)
             each.parts["context"] = each.parts.get("context", 0) + share
-    for position, features in enumerate(cueing):
-        for index, shared in _cued(features, holders, steps):
-            ranked[index].parts["cue"] = _EARLIER_CUE if position < len(earlier) else 1.0
-            ranked[index].wanted.update(shared)
+    for features, force, most in cueing:
+        for index, strength, shared in _cued(features, holders, steps)[:most]:
+            parts, wanted = ranked[index].parts, ranked[index].wanted
+            parts["cue"] = max(parts.get("cue", 0), force * strength)
+            wanted |= {
+                word: max(wanted.get(word, 0), force * clue) for word, clue in shared.items()
+            }
     return sorted(ranked, key=lambda each: (-each.score, -each.step.seq))
 
 
@@ -91,35 +98,40 @@ def _features(text: str) -> set[Feature]:
 def _holders(steps: Sequence[Step], wanted: set[Any]) -> dict[Feature, list[int]]:
     holders: dict[Feature, list[int]] = defaultdict(list)
     for index, step in enumerate(steps):
-        place = map(str, step.context.values())
-        said = [step.tool, _subject(step), *step.values, *step.more, *step.tags, *place]
+        given = map(str, [*step.arguments.values(), *step.context.values()])
+        said = [step.tool, *given, *step.values, *step.more, *step.tags]
         words = _terms("\n".join(said))
         for feature in wanted.intersection(words) | wanted.intersection(pairwise(words)):
             holders[feature].append(index)
     return holders
 
 
-def _subject(step: Step) -> str:
-    return " ".join(map(str, step.arguments.values()))
-
-
 def _cued(
     features: set[Feature], holders: Mapping[Feature, list[int]], steps: Sequence[Step]
-) -> Iterable[tuple[int, set[str]]]:
-    """The few steps that one message points to, with the terms that do."""
-    word_weight = min(1, _SHORT_MESSAGE / max(len(features) / 2, 1))
-    strength: dict[int, float] = defaultdict(float)
-    shared: dict[int, set[str]] = defaultdict(set)
-    for feature in sorted(features & holders.keys(), key=str):
+) -> list[tuple[int, float, dict[str, float]]]:
+    """The steps that one message points to, best first: how surely, and by which terms."""
+    word_weight = min(1, _SHORT_MESSAGE / max(len(features) / 2, 1)) / 2
+    clues: dict[int, list[tuple[float, tuple[str, ...]]]] = defaultdict(list)
+    for feature in features & holders.keys():
         if not 0 < len(found := holders[feature]) <= max(4, len(steps) // 8):
             continue
         words = (feature,) if isinstance(feature, str) else feature
-        is_code = any(len(word) > 3 and not word.isalpha() for word in words)
-        weight = 2 if is_code else 1 if len(words) == 2 else word_weight / 2
+        if any(len(word) > 3 and not word.isalpha() for word in words):
+            weight = 1.5  # a code or an amount
+        else:  # small numbers recur by chance: in times, counts and page numbers
+            weight = 1 if len(words) == 2 and not any(map(str.isdigit, words)) else word_weight
         for index in found:
-            # What a call asked about names it better than anything that its result mentions.
-            is_subject = set(words) <= set(_terms(_subject(steps[index])))
-            strength[index] += (max(3 * weight, 1) if is_subject else weight) / len(found)
-            shared[index].update(words)
-    best = sorted(strength, key=lambda index: (-strength[index], -index))[:_CUES_PER_MESSAGE]
-    return [(index, shared[index]) for index in best if strength[index] >= _LEAST_CUE]
+            clues[index].append((weight / len(found), words))
+    cued = []
+    for index, every in clues.items():
+        # Only the best few count, or a long result would add up chance matches.
+        best = sorted(every, reverse=True)[:_CLUES]
+        strength = sum(weight / rank for rank, (weight, _) in enumerate(best, 1))
+        shared = {word: weight for weight, words in reversed(best) for word in words}
+        # An argument names its step better than anything that the result mentions.
+        for given in (set(_terms(str(value))) for value in steps[index].arguments.values()):
+            if len("".join(given)) > 2 and given & shared.keys() and given <= features:
+                strength += 1
+        if strength >= _LEAST_CUE:
+            cued.append((index, strength / (strength + 0.5), shared))
+    return sorted(cued, key=lambda cue: (-cue[1], -cue[0]))

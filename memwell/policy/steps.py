@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import zlib
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
@@ -21,6 +21,7 @@ StepStatus = Literal["begun", "paused", "done", "failed"]
 _MOST_FIELDS = 12
 _FIELD_CHARACTERS = 120
 _CALL_CHARACTERS = 200
+_COLUMN = re.compile(r"(?<!\S)[^\s=]+=")
 _WORDING = {"begun": "began, outcome unknown", "paused": "is waiting for input"}
 _DETAILS = ["tool", "arguments", "status", "values", "more", "seconds", "context", "workflow_id"]
 _DETAILS += ["number", "seq", "batch", "occasion"]
@@ -167,28 +168,39 @@ def surplus(steps: Sequence[Step], keep: int) -> list[Step]:
     return ranked[: max(len(steps) - keep, 0)]
 
 
-def excerpt(step: Step, wanted: Collection[object]) -> str:
+def excerpt(step: Step, wanted: Mapping[str, float]) -> str:
     """The step on one line, with the parts of its result that hold the `wanted` terms."""
     if not step.more or not wanted:
         return step.text
     lines = [*step.values, *step.more]
     found = [{term for term in terms(line) if term in wanted} for line in lines]
     spread = {term: sum(term in each for each in found) for term in set().union(*found)}
-    scores = [sum(1 / spread[term] for term in sorted(each)) for each in found]
-    asked = sorted(range(len(lines)), key=lambda index: -scores[index])[:3]
-    asked = [index for index in asked if scores[index] >= max(0.3, max(scores) / 2)]
+    scores = [sum(wanted[term] / spread[term] for term in sorted(each)) for each in found]
+    asked = sorted(range(len(lines)), key=lambda index: -scores[index])[:4]
+    asked = [index for index in asked if scores[index] >= max(0.15, max(scores) / 3)]
+    # The other rows of a listing would only take room from other steps.
+    others = [
+        index
+        for index, line in enumerate(step.values)
+        if not any(_are_rows(line, lines[each]) for each in asked)
+    ]
     chosen: list[int] = []
     room = VALUE_CHARACTERS + 80
-    for index in dict.fromkeys([*asked, *range(len(step.values))]):
+    for index in dict.fromkeys([*asked, *others]):
         if len(lines[index]) <= room:
             chosen.append(index)
             room -= len(lines[index])
     return _describe(step, [lines[index] for index in sorted(chosen)] or step.values)
 
 
-def step_line(record: Record, wanted: Collection[object] = ()) -> str:
+def step_line(record: Record, wanted: Iterable[str] = ()) -> str:
     """A step's record as a line of a recalled block."""
-    return f"[step] {quote(excerpt(to_step(record), wanted))}"
+    return f"[step] {quote(excerpt(to_step(record), dict.fromkeys(wanted, 1.0)))}"
+
+
+def _are_rows(first: str, second: str) -> bool:
+    columns = _COLUMN.findall(first)
+    return len(columns) > 1 and columns == _COLUMN.findall(second)
 
 
 def _describe(step: Step, values: Sequence[str]) -> str:

@@ -37,7 +37,7 @@ def test_with_no_reason_the_newest_comes_first():
 def test_a_row_beyond_the_summary_is_shown_when_it_is_asked_about():
     listing = step("list", {}, "40 items", more=["name=mug, price=4", "name=desk, price=217"])
     assert "217" not in listing.text
-    assert excerpt(listing, {"desk"}) == "list() returned «40 items; name=desk, price=217»"
+    assert excerpt(listing, {"desk": 1}) == "list() returned «40 items; name=desk, price=217»"
 
 
 def test_old_steps_of_low_priority_go_first():
