@@ -148,7 +148,7 @@ class _Importer:
         revive: bool,
     ) -> None:
         self.counts: Counter[str] = Counter()
-        self._services, self._admitter, self._edit, self._revive = services, admitter, edit, revive
+        self._services, self._admitter, self._edit = services, admitter, edit
         if edit.opted_out and not (header and header.settings.get("opted_out")):
             raise InputError("This user has opted out of memory, so nothing was imported.")
         rows = [] if revive else edit.conn.execute(_SQL["tombstones"], [edit.owner.key]).fetchall()
@@ -201,15 +201,15 @@ class _Importer:
 
     def _restore_record(self, versions: list[Record]) -> str:
         edit, latest = self._edit, versions[-1]
-        if self._is_forgotten(latest):
-            return "forgotten"
         if (old := edit.get(latest.id)) and old.version >= latest.version:
             return "already_there"
+        if self._is_forgotten(latest):
+            return "forgotten"
         *earlier, latest = (replace(v, sources=self._living(v.sources)) for v in versions)
         for source in latest.sources:
             if source.thread_id is not None and source.message_id is not None:
                 edit.mark_observed(source.thread_id, [source.message_id])
-        if self._save(latest).id != latest.id:
+        if edit.save(latest).id != latest.id:
             return "already_there"
         if old:
             edit.put(latest)
@@ -219,8 +219,6 @@ class _Importer:
 
     def _apply_row(self, row: Row) -> str:
         scanner, record = self._services.db.scanner, row.record
-        if self._is_forgotten(record):
-            return "forgotten"
         if old := self._edit.get(record.id):
             changes = {
                 name: getattr(record, name)
@@ -230,6 +228,8 @@ class _Importer:
             if not changes or ("version" in row.given and record.version < old.version):
                 return "already_there"
             record = replace(old, **changes)
+        elif self._is_forgotten(record):
+            return "forgotten"
         elif "id" in row.given and self._erased and record.created_at < self._erased:
             self._refuse_if_erased()
         if scanner.refuses(record.text):
@@ -239,12 +239,8 @@ class _Importer:
             record = replace(
                 record, sources=(Source(quote=record.text), *record.sources), details={}
             )
-        return "records" if self._save(scanner.scrub(record)).id == record.id else "already_there"
-
-    def _save(self, record: Record) -> Record:
-        if self._revive:
-            self._edit.conn.execute(_SQL["unbury"], [self._edit.owner.key, UUID(record.id)])
-        return self._edit.save(record)
+        is_twin = self._edit.save(scanner.scrub(record)).id != record.id
+        return "already_there" if is_twin else "records"
 
     def _is_forgotten(self, record: Record) -> bool:
         buried = any(_key(id_) in self._buried for id_ in (record.id, *record.derived_from))

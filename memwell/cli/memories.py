@@ -1,0 +1,220 @@
+"""Commands on one user's memory."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+from memwell.cli.session import SEARCH, USER, Commands, Session, Yes
+from memwell.cli.terminal import counted
+from memwell.errors import InputError
+from memwell.records import Action, Kind, Receipt, Record
+
+COMMANDS = Commands("A user's memory")
+
+Project = Annotated[str | None, Option(help="Only this project.")]
+RecordId = Annotated[str, Argument(metavar="ID", help="A record's id, or its first characters.")]
+Limit = Annotated[int, Option(min=1, help="The most rows.")]
+_SHORT_ID, _SHORTEST_ID = 8, 4
+
+
+@COMMANDS.add("list", USER)
+def list_records(
+    session: Session,
+    kind: Annotated[Kind | None, Option(help="Only this kind.")] = None,
+    project: Project = None,
+    status: Annotated[
+        Literal["active", "superseded", "expired", "archived", "all"], Option(help="Which records.")
+    ] = "active",
+) -> None:
+    """List what is remembered about a user."""
+    chosen = None if status == "all" else status
+    records = session.user.records(kind=kind, project=project, status=chosen)
+    rows = (
+        {
+            "id": record.id[:_SHORT_ID],
+            "kind": record.kind,
+            "text": record.text,
+            "project": record.project,
+            "state": record.state,
+            "due": record.due and record.due.date(),
+            "status": record.status if status == "all" else None,
+        }
+        for record in records
+    )
+    hint = f"No such records for user {session.user_id}. `memwell users` shows who has memory."
+    session.terminal.result(records, rows, empty=hint)
+
+
+@COMMANDS.add("search", SEARCH)
+def search(
+    session: Session,
+    query: Annotated[list[str], Argument(help="A question, or some words.")],
+    project: Annotated[str | None, Option(help="The project that is being worked on.")] = None,
+    tokens: Annotated[int, Option(min=1, help="The most tokens to recall.")] = 1000,
+    strategy: Annotated[
+        str, Option(help="hybrid, keyword, semantic, recency, priority, graph or temporal.")
+    ] = "hybrid",
+    as_of: Annotated[str | None, Option(metavar="DATE", help="Recall what held then.")] = None,
+    explain: Annotated[bool, Option("--explain", help="Show the parts of each score.")] = False,
+    block: Annotated[bool, Option("--block", help="Show the text that a model gets.")] = False,
+) -> None:
+    """Recall records and past messages, best first."""
+    recalled = session.user.recall(
+        " ".join(query), tokens=tokens, project=project, strategy=strategy, as_of=_time(as_of)
+    )
+    if recalled.degraded:
+        session.terminal.note(f"This search is incomplete: {recalled.degraded}")
+    rows = (
+        {
+            "score": f"{hit.score:.2f}",
+            "id": hit.record.id[:_SHORT_ID] if hit.record else "message",
+            "text": hit.text.removeprefix("- "),
+            "why": [f"{name} {part:.2f}" for name, part in hit.parts.items() if explain and part],
+        }
+        for hit in recalled.hits
+    )
+    empty = f"Nothing found for user {session.user_id}."
+    session.terminal.result(recalled, recalled.text if block else rows, empty=empty)
+
+
+def _time(text: str | None) -> datetime | None:
+    from memwell.operations.import_times import Times
+
+    return None if text is None else Times().read(text)
+
+
+@COMMANDS.add("remember", SEARCH)
+def remember(
+    session: Session,
+    text: Annotated[list[str], Argument(help="What to keep.")],
+    kind: Annotated[Kind | None, Option(help="Default: what the text implies.")] = None,
+    project: Annotated[str | None, Option(help="The project that it belongs to.")] = None,
+) -> None:
+    """Keep one fact, preference, instruction or task."""
+    from memwell.cli.exchange import labels
+
+    decision = session.user.remember(" ".join(text), kind=kind, project=project)
+    record = decision.record
+    about = f"{record.id[:_SHORT_ID]}  {record.text}  ({labels(record)})" if record else ""
+    session.terminal.result(decision, f"{decision.action}: {about or decision.reason}")
+    if decision.action in (Action.REJECT, Action.IGNORE):
+        raise typer.Exit(1)
+
+
+@COMMANDS.add("history", USER)
+def history(session: Session, record_id: RecordId) -> None:
+    """Show every version of a record, and when it was true."""
+    versions = session.user.history(_find(session, record_id).id)
+    rows = (
+        {
+            "version": version.version,
+            "text": version.text,
+            "state": version.state,
+            "due": version.due and version.due.date(),
+            "status": version.status if version is versions[-1] else None,
+            "true_from": version.valid_from,
+            "until": version.valid_to,
+        }
+        for version in versions
+    )
+    session.terminal.result(versions, rows)
+
+
+def _find(session: Session, start: str) -> Record:
+    records: Iterable[Record] = session.user.records(status=None)
+    found = [record for record in records if record.id.startswith(start.lower())]
+    if not found:
+        raise InputError(f"User {session.user_id} has no record with this id. See `memwell list`.")
+    if len(found) > 1 or len(start) < _SHORTEST_ID:
+        raise InputError("Give more characters of the id.")
+    return found[0]
+
+
+@COMMANDS.add("threads", USER)
+def threads(session: Session, limit: Limit = 50) -> None:
+    """List a user's threads, and say which were cut short."""
+    found = session.memory.checkpointer.threads(session.owner, limit=limit)
+    rows = (
+        {
+            "thread": thread.thread_id,
+            "status": thread.status,
+            "saved": thread.saved_at,
+            "next": thread.next,
+            "unanswered_calls": [call["name"] for call in thread.unanswered],
+            "error": thread.error,
+        }
+        for thread in found
+    )
+    session.terminal.result(found, rows, empty=f"User {session.user_id} has no threads.")
+
+
+@COMMANDS.add("brief", USER)
+def brief(
+    session: Session,
+    project: Annotated[str | None, Argument(help="Default: the latest one.")] = None,
+) -> None:
+    """Say where a piece of work stands: done, pending, decided, and to verify."""
+    found = session.user.resume(project)
+    session.terminal.result(found, found.text, empty=f"User {session.user_id} has no open work.")
+
+
+@COMMANDS.add("digest", USER)
+def digest(
+    session: Session,
+    period: Annotated[str, Argument(help="Such as yesterday or March 2026.")] = "last week",
+) -> None:
+    """Say what a user got done in a period."""
+    found = session.user.digest(period)
+    session.terminal.result(found, str(found), empty="Nothing was recorded in that period.")
+
+
+@COMMANDS.add("profile", USER)
+def profile(session: Session) -> None:
+    """Say who a user is: preferences, skills and projects, with the evidence."""
+    session.terminal.result(session.user.profile(), empty=f"Nothing is known of {session.user_id}.")
+
+
+@COMMANDS.add("forget", USER)
+def forget(session: Session, record_id: RecordId, yes: Yes = False) -> None:
+    """Delete one record for good, with its words in threads, passages and summaries."""
+    record = _find(session, record_id)
+    session.terminal.confirm(f'Forget "{record.text}" for good?', yes)
+    with session.terminal.progress("Forgetting"):
+        receipt = session.user.forget(record.id)
+    _show(session, receipt)
+
+
+@COMMANDS.add("erase", USER)
+def erase(session: Session, yes: Yes = False) -> None:
+    """Delete everything of one user for good: memory, threads and store items."""
+    if session.given["user"] is None:
+        raise InputError("Name the user to erase with --user.")
+    size = counted(len(session.user.records(status=None)), "record")
+    session.terminal.confirm(f"Erase all of user {session.user_id} ({size}) for good?", yes)
+    with session.terminal.progress("Erasing"):
+        receipt = session.user.erase()
+    _show(session, receipt)
+
+
+def _show(session: Session, receipt: Receipt) -> None:
+    removed = ", ".join(f"{name} {n:,}" for name, n in receipt.removed.items() if n) or "nothing"
+    lines = [
+        f"Removed: {removed}.",
+        "Verified: reading Postgres back found none of it."
+        if receipt.verified
+        else "NOT verified: some of it is still in Postgres. Run the command again.",
+        *(f"Still mentioned, in other words: {place}" for place in receipt.remaining),
+    ]
+    session.terminal.result(receipt, "\n".join(lines))
+    if not receipt.verified:
+        raise typer.Exit(1)
+
+
+@COMMANDS.add("audit", USER)
+def audit(session: Session, limit: Limit = 50) -> None:
+    """List the denials, grants, exports and deletions on a user's data."""
+    entries = session.user.audit_log(limit=limit)
+    session.terminal.result(entries, map(vars, entries), empty="The audit log is empty.")
