@@ -139,10 +139,10 @@ def _on(conn: Connection, query: str, shape: TableShape, *params: object) -> Non
 def _clear(conn: Connection, shapes: list[TableShape]) -> None:
     conn.execute(_SQL["note_grants"], prepare=False)
     conn.execute(_SQL["clear_settings"])
-    # Tombstones go last, because deleting a thread writes one. The audit log only ever grows.
-    for shape in sorted(shapes[::-1], key=lambda shape: shape.name == "tombstones"):
-        if shape.name not in ("settings", "audit"):
+    for shape in reversed(shapes):
+        if shape.name not in ("settings", "audit"):  # the audit log only ever grows
             _on(conn, "clear", shape)
+    conn.execute(_SQL["clear_tombstones"])  # deleting the threads wrote more
 
 
 def _fill(conn: Connection, name: str, header: Header, sections: Iterable[Section]) -> int:
@@ -196,7 +196,7 @@ def _delete_again(
     conn.execute(_SQL["delete_grants"], (threads, owners))
     conn.execute(_SQL["drop_revoked_grants"], prepare=False)
     # These deletions are not new. With new times, they would seem to come after later backups.
-    _on(conn, "clear", next(shape for shape in shapes if shape.name == "tombstones"))
+    conn.execute(_SQL["clear_tombstones"])
     if known:
         columns = zip(*((*key, *grave) for key, grave in known.items()), strict=True)
         conn.execute(_SQL["bury"], [list(column) for column in columns])

@@ -27,6 +27,9 @@ DELETE FROM {table}
 -- name: clear_settings
 DELETE FROM settings WHERE name <> 'key'
 
+-- name: clear_tombstones
+DELETE FROM tombstones
+
 -- name: clear_key
 DELETE FROM settings WHERE name = 'key' AND NOT %s
 

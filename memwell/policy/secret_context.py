@@ -6,6 +6,7 @@ the whole scan stays linear, and return the span of the secret if there is one.
 
 import re
 from functools import lru_cache
+from itertools import islice
 
 from memwell.policy import secret_values as values
 
@@ -65,10 +66,13 @@ def is_field_secret(name: str, kind: str, value: str) -> bool:
         return values.is_literal_password(value)
     if kind == "cookie":
         return any(values.is_generated(part) for part in re.findall(r"=([^;\s]+)", value))
-    if name.lower().endswith("tokens") or name.lower() in ("token", "auth") or name.isupper():
-        # As often a word piece, a count, a coin's address or a constant.
-        shortest = 8 if re.search("API|SECRET|ACCESS|TOKEN$", name) else 16
-        return values.is_generated(value, shortest) and not value.startswith("0x")
+    if name.lower().endswith("tokens") or name in ("auth", "token", "Token"):
+        # As often a word piece, a count or a coin's address.
+        return values.is_generated(value) and not value.startswith("0x")
+    if name.isupper() and not re.search("API|SECRET|ACCESS|TOKEN$", name):
+        return values.is_scrambled(value)  # a constant such as SETTINGS_KEY
+    if name.isupper() and re.search("SECRET(?:_KEY)?$", name) and re.fullmatch(r"[a-z]{8,}", value):
+        return True
     return values.is_generated(value, 8) or (
         values.is_unlike_a_word(value) and " " not in value and not value.isdigit()
     )
@@ -109,11 +113,14 @@ def assigned(text: str, start: int, end: int) -> tuple[str, Span] | None:
     if values.is_expression(value) and not (setting and re.fullmatch(r"[a-z\d_]+", value)):
         return None
     if kind != "password":
-        found = (
-            ":" not in value[:12]
-            and values.is_generated(value, 8)
-            and is_field_secret(name, kind, value)
+        # In a deployment's settings, `secret:` gives the name of one.
+        plausible = (
+            values.is_scrambled(value) if name == "secret" else values.is_generated(value, 8)
         )
+        plausible = plausible or (setting and len(value) >= 6)
+        found = plausible and ":" not in value[:12] and is_field_secret(name, kind, value)
+    elif name == "PASS" and sign.startswith(":"):
+        return None  # a test runner's verdict
     elif setting or sign == ">" or name.lower() == "pass" or name == "PWD":
         found = is_field_secret(name, kind, value)
     else:
@@ -165,16 +172,36 @@ _QUALIFIER = re.compile(
     r"|used|changed|here|again|it|de|du|del|da|do|für|von|от|для)\b.*|[(,?].*"
 )
 _MINE = re.compile(r"(?i)\b(?:my|our|his|her|their|wi-?fi|admin|root)\b(?: [\w'-]+){0,2} \Z")
-_CLAUSE_END = re.compile(r"[.,;!?\n]| and | but | so ")
+_VAGUE = re.compile(r"(?i)(?:the|this|new) (?:(?!api|access|secret)\w+ )?key|token|secret")
+_WORD = re.compile(r"[!#-&*+\--:<-_a-~]+")
+_CLAUSE_END = re.compile(r"[.,;!?\n，。；！]| and | but | so ")
 
 
 def stated(text: str, start: int, end: int, *, password: bool) -> Span | None:
     """The value in "my password for the router is …", read to the end of the sentence."""
     lead = text[max(0, start - 40) : start]
-    if re.match(r"""[-"`()\[\]}._=/|>@]|'(?!s )|:\S|, \w+[:=]""", text[end : end + 24]):
+    if re.match(r"""[-"`()\[\]}_=/|>@]|\.\S|'(?!s )|:\S|, \w+[:=]""", text[end : end + 24]):
         return None  # program text, which `assigned` reads
     if not password and _OTHER_KEY.search(lead + text[start:end]):
         return None
+    ended = text[end : end + 1] == "."
+    span = None if ended else _follow_sentence(text, start, end, password)
+    return span or _nearby(text, end, password)
+
+
+def _nearby(text: str, end: int, password: bool) -> Span | None:
+    line = text[end : end + _WINDOW].partition("\n")[0]
+    for word in islice(_WORD.finditer(line), _MOST_WORDS):
+        value = word[0].rstrip(".?")
+        if len(value) >= 8 and values.is_unmistakable(value, password=password):
+            start = end + word.start()
+            rest = _REST_OF_BARE.match(text, start) if word.end() == _WINDOW else None
+            return start, rest.end() if rest else start + len(value)
+    return None
+
+
+def _follow_sentence(text: str, start: int, end: int, password: bool) -> Span | None:
+    vague = _VAGUE.fullmatch(text, start, end) is not None
     position = end
     direct = True  # nothing but links has come since the cue
     linked = True  # the value may come next
@@ -189,14 +216,15 @@ def stated(text: str, start: int, end: int, *, password: bool) -> Span | None:
         if _IS.fullmatch(word) or _WEAK_LINK.fullmatch(word):
             said, linked = bool(_IS.fullmatch(word)), True
             continue
-        if linked and (span := _stated_value(text, token, password)):
+        if linked and (span := _stated_value(text, token, password, vague)):
             number = text[span[0] : span[1]].isdigit()
             return None if number and not _is_code(text, start, span, said, direct) else span
         if linked and _HEDGE.fullmatch(word):
             said = said or word.endswith(":")
             continue
         if said:
-            return _stated_words(text, token, bool(_MINE.search(lead))) if password else None
+            personal = _MINE.search(text[max(0, start - 40) : start]) or not text[start].isascii()
+            return _stated_words(text, token, bool(personal)) if password else None
         compound = token.start() == end and not _QUALIFIER.fullmatch(word)
         if compound or word[-1] in ".!;。！；":
             return None
@@ -213,7 +241,7 @@ def _is_code(text: str, start: int, span: Span, said: bool, direct: bool) -> boo
     return span[1] - span[0] >= shortest
 
 
-def _stated_value(text: str, token: re.Match[str], password: bool) -> Span | None:
+def _stated_value(text: str, token: re.Match[str], password: bool, vague: bool) -> Span | None:
     group = "quoted" if token["quote"] else "bare"
     value = token[group] or ""
     if group == "bare":
@@ -223,7 +251,9 @@ def _stated_value(text: str, token: re.Match[str], password: bool) -> Span | Non
     if password:
         found = value.isdigit() or (values.is_unlike_a_word(value) and " " not in value)
     else:
-        found = ":" not in value[:12] and values.is_generated(value, 12) and value[:2] != "0x"
+        found = ":" not in value[:12] and (
+            values.is_scrambled(value) if vague else values.is_generated(value, 12)
+        )
     start = token.start(group)
     return (start, _whole_end(text, start, start + len(value))) if found else None
 

@@ -74,6 +74,12 @@ def _assigned(text: str, match: Any, kind: str) -> Finding | None:
     return Finding(*found[1], found[0]) if found else None
 
 
+def _paired(text: str, match: Any, kind: str) -> Finding | None:
+    named = context.kind_of_field(match.group(1))
+    found = named and values.is_unmistakable(match.group(2)[:256], password=named == "password")
+    return Finding(match.start(2), match.end(2), named) if named and found else None
+
+
 def _stated(text: str, match: Any, kind: str) -> Finding | None:
     span = context.stated(text, *match.span(), password=kind == "password")
     return Finding(*span, kind) if span else None
@@ -96,7 +102,7 @@ def _is_token(value: str) -> bool:
 _CARD_CUE = re.compile(r"(?i)card|visa|amex|\bcc|\bpan\b|credit|debit|pay|卡")
 _ID_CUE = re.compile(
     r"(?i)(?:id|ids|order|invoice|tracking|ref|reference|serial|imei|seed|hash|ticket|单号|编号)"
-    r"(?: ?(?:number|no|is))*\W{0,6}\Z|[\d\]], *\Z|[-+*/_(\[#.] ?\Z"
+    r"(?: ?(?:number|no|is))*\W{0,6}\Z|[\d\]], *\Z|[\w)] ?[-+*] ?\Z|[/_\[#]\Z|\w\(\Z"
 )
 
 
@@ -128,8 +134,10 @@ def _phone(text: str, match: Any, kind: str) -> Finding | None:
 
 
 _PASSWORD_WORDS = (
-    r"(?i)\b(?:pass ?(?:word|phrase|code)|passwd|pwd?|pin(?: code| number)?|cv[vc]2?|passwort"
-    r"|kennwort|wachtwoord|mot de passe|senha)\b|contraseña|пароль|密码|密碼|口令|パスワード|비밀번호"
+    r"(?i)\b(?:pass ?(?:word|phrase|code)|passwd|pwd?|(?:my|the) pass|cv[vc]2?|passwort"
+    r"|(?:(?-i:PIN)|(?:my|card|bank|atm|sim) pin)(?: code| number)?|(?:seed|recovery) phrase"
+    r"|(?:recovery|backup) code|kennwort|wachtwoord|mot de passe|senha)\b"
+    r"|contraseña|пароль|密码|密碼|口令|パスワード|비밀번호"
 )
 _KEY_WORDS = (
     r"(?i)\b(?:(?:api|access|secret|private|auth|license|my|our|the|this|new)[ _-]?(?:\w+ )?key"
@@ -192,6 +200,12 @@ CREDENTIALS = (
     ),
     Rule("password", r"""://[^\s:/"'<>\[\]]*:([^\s/"'<>]+)@[\w\[{$/]""", _when(_is_password)),
     Rule(
+        "password",  # a slash is not allowed there, but people paste it
+        r"\b(?:postgres|mysql|mariadb|mongodb|redis|amqp)[\w+]*://[\w.-]*:"
+        r"""([^\s\d"'@/][^\s"'@/]*/[^\s"'@?]*)@\w""",
+        _when(_is_password),
+    ),
+    Rule(
         "password",
         r"""\bcurl\b[^\n]*? (?:-u ?|--user[ =])["']?[^\s:]+:([^\s"']+)"""
         r"""|\b(?:mysql\w*|mariadb)(?: +[\w.=-]+)*? -p["']?([^\s"']+)"""
@@ -207,6 +221,12 @@ CREDENTIALS = (
         r"""|auth(?:orization)?|pin_?code|cv[vc]|cookie|密码|密碼|口令|密钥|令牌)s?_?\d?)(?:\\?["']\]?|\*\*|`)?"""
         r"(?:[ \t]*[:=：>]|\r?\n *value:)",
         _assigned,
+    ),
+    Rule(
+        "secret",  # a name and a value side by side, as arguments, attributes or a command's words
+        r"""(?i)((?:api_?|secret_?|access_?)key|password|secret|token)"""
+        r"""(?:["']?(?:, ?|\(| value=)["']| )([^\s"']{8,})""",
+        _paired,
     ),
     Rule("password", _PASSWORD_WORDS, _stated),
     Rule("api_key", _KEY_WORDS, _stated),

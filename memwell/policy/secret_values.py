@@ -10,19 +10,19 @@ _STAND_IN = re.compile(
     r"""(?ix)
     ^[<\[({].*[>\])}]$ | ^[<\[{]+[a-z_ ]+$ | \[REDACTED | \$\{ | \$\( | \{\{ | \{[\w.\[\]'"]*\}
     | ^(?-i:\$[A-Za-z_]+|\$[A-Z_][A-Z_0-9]+|\$\d)$ | ^%\w+%$ | %\(\w+\) | ^%[srd]$ | ^\#\{
-    | &(?:lt|gt|quot|\#x3c); | <\$\w+> | xxxx | ^x+$ | \*\*\* | \.\.\. | … | •• | ^[\W_]*$
+    | &(?:lt|gt|quot|\#x3c)\b | <\$\w+> | xxxx | ^x+$ | \*\*\* | \.\.\. | … | •• | ^[\W_]*$
     | (?:^|[^a-z])(?:your|placeholder|redacted|insert|replace)(?:[^a-z0-9]|$) | [-_]here$
     | ^your[a-z]+$ | ^(?:none|null|nil|true|false|undefined|n/a|todo|tbd)$
     """
 )
 _CREDENTIAL_WORD = r"pass(?:word|wd|phrase|code)?|pwd?|secret|token|key|credentials?"
 _NAME_OF_ONE = re.compile(
-    rf"(?i:(?:[a-z]+[-_. ])*(?:{_CREDENTIAL_WORD})(?:[-_. ][a-z]+)*:?|[a-z]*password)"
+    rf"(?i:(?:[a-z]+[-_. ])*(?:{_CREDENTIAL_WORD})(?:[-_. ][a-z]+)*:?)"
     r"|[a-z]+(?:[A-Z][a-z]+)*(?:Password|Secret|Token|Key)\d?|password[12]"
-    r"|[A-Z]\w+(?:PrivateKey|Token)"
+    r"|[A-Z]\w+(?:PrivateKey|Token)[A-Za-z]*"
 )
 _EXPRESSION = re.compile(
-    r"[*&!@:]?[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)+!?"
+    r"[*&!@:]?[A-Za-z_][\w.]*[(\[].*|!?[A-Za-z_]\w*(?:(?:\??\.|->|::)[A-Za-z_]\w*)+!?"
     r"|_*[a-z]+\d?(?:_[a-z]+\d?)+|_*[A-Z]+\d?(?:_[A-Z]+\d?)+|[(\[{].*|[A-Za-z]+=.*"
     r"|,?\$[A-Za-z_][A-Za-z_:]*(?:[-)\[{].*)?"
 )
@@ -39,22 +39,24 @@ _WORD_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 _FUNCTION_WORDS = frozenset(
     """a about after again all also always an and any are as at be because been before being both
-    but by can could did do does down each either even ever every for from had has have he her
-    here him his how i if in into is it its just less like may me more most much must my neither
-    never no nor not nothing now of off often on one only or other our out over quite rather same
-    she should so some something somewhere still such than that the their them then there these
-    they this those to too under up us very via was way we were what whatever when where which
-    while who why will with within without would yet you your""".split()  # noqa: SIM905
+    but by can could did do does down each either even ever every for from had has have he her here
+    him his how i if in into is it its just less like may me more most much must my neither never
+    no nor not nothing now of off often on one only or other our out over quite rather same she
+    should so some something somewhere still such than that the their them then there these they
+    this those to too under up us very via was way we were what whatever when where which while who
+    why will with within without would yet you your
+    """.split()  # noqa: SIM905
 )
 # What people and programs say *about* a password, where they could have given it.
 _DESCRIPTIONS = frozenset(
-    """absent any bad blank bool boolean broken built bytes case char chosen clear common complex
-    correct default different due easy empty enough error false field fine forgotten given gone
-    good great hard hash hidden important incorrect input insecure int integer invalid key kept
-    known long lost mandatory necessary new none null number object ok okay old optional plain
-    plaintext present private public random read ready required reset right safe secret secure
-    sent set short shown simple stale stolen str string strong sufficient temporary text there
-    true type unique unknown unsafe unset valid value varchar weak written wrong yes""".split()  # noqa: SIM905
+    """absent any bad bcrypt blank bool boolean broken built bytes case char chosen clear common
+    complex correct default different due easy empty enough error false field fine forgotten given
+    gone good great hard hash hidden important incorrect input insecure int integer invalid key
+    kept known long lost mandatory necessary new none null number object ok okay old optional plain
+    plaintext present private public random read ready required reset right safe scrypt secret
+    secure sent set short shown simple stale stolen str string strong sufficient temporary text
+    there true type unique unknown unsafe unset valid value varchar weak written wrong yes
+    """.split()  # noqa: SIM905
 )
 _DESCRIBING = re.compile(r".{2,}(?:ed|ing|ly|[ai]ble|ive|ous|ful|less|ial|ical|ate|tion)|.*-.*")
 
@@ -81,8 +83,29 @@ def is_generated(value: str, shortest: int = 16) -> bool:
     letters = sum(map(len, pieces)) - digits
     if not letters:
         return value.isdigit()
-    scrambled = len(pieces) >= 6 and (letters + digits) / len(pieces) < 3.2
-    return digits >= 3 or scrambled or in_words < 0.6 * (letters + digits)
+    return digits >= 3 or _is_random(value) or in_words < 0.6 * (letters + digits)
+
+
+def is_scrambled(value: str) -> bool:
+    """Generated, and neither a slug nor a path: enough for a cue as weak as "the key"."""
+    words = [part for part in re.split(r"[-_./:]", value) if re.fullmatch(r"[a-z]{3,}", part)]
+    return len(words) < 2 and is_generated(value) and not value.startswith("0x")
+
+
+def is_unmistakable(value: str, *, password: bool) -> bool:
+    """So like a password or a key that it need only stand near the word."""
+    if is_stand_in(value) or is_expression(value) or _TECHNICAL.fullmatch(value):
+        return False
+    if password:
+        needs = (r"[A-Za-z]{2}", r"\d", r"\w[!@#$%^&*]", r"^[\w!@#$%^&*+-]{8,64}$")
+    else:  # hashes and UUIDs have letters of one case, and ids have a prefix
+        needs = (r"[a-z]", r"[A-Z]", r"\d", r"^[A-Za-z0-9]{24,}$")
+    return all(re.search(need, value) for need in needs) and (password or _is_random(value))
+
+
+def _is_random(value: str) -> bool:
+    pieces = _WORD_PIECE.findall(value)
+    return len(pieces) >= 6 and sum(map(len, pieces)) / len(pieces) < 3.2
 
 
 def _is_pronounceable(piece: str) -> bool:
@@ -94,7 +117,7 @@ def _is_pronounceable(piece: str) -> bool:
 
 def is_unlike_a_word(value: str) -> bool:
     """Mixes letters with digits or symbols, or is a row of digits, as only a password would."""
-    if len(value) < 4 or _TECHNICAL.fullmatch(value):
+    if len(value) < 4 or _TECHNICAL.fullmatch(value.rstrip("*")) or value[0] == value[-1] == "*":
         return False
     if value.isdigit():
         return True
@@ -131,7 +154,7 @@ def is_passphrase(words: list[str]) -> bool:
     return (
         3 <= len(words) <= 24
         and all(word.isalnum() and word not in _FUNCTION_WORDS for word in words)
-        and sum(map(is_chosen_word, words)) >= 0.7 * len(words)
+        and sum(len(word) == 3 or is_chosen_word(word) for word in words) >= 0.7 * len(words)
     )
 
 

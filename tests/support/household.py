@@ -56,4 +56,4 @@ class Household:
 
 def everywhere(*texts):
     """What `Household.known` gives for a user who told these texts."""
-    return dict.fromkeys(("thread", "records", "passages", "store"), set(texts))
+    return {part: set(texts) for part in ("thread", "records", "passages", "store")}
