@@ -26,7 +26,9 @@ SCRIPTS = [
     ),
     lambda rng, n: json.dumps([{"id": rng.random(), "tag": '"\\\n'} for _ in range(n // 12)]),
     lambda rng, n: b64encode(rng.randbytes(n)).decode(),
-    lambda rng, n: "".join(rng.choices(["🧑‍🔬", " ", "\n", "\0", "</summary>", "a"], k=n)),
+    lambda rng, n: "".join(
+        rng.choices(["🧑‍🔬", " ", "\n", "\0", "</conversation_summary>", "a"], k=n)
+    ),
 ]
 IMAGE = {"type": "image_url", "image_url": {"url": "https://a.test/x.png"}}
 
