@@ -190,7 +190,8 @@ class Pruner:
         thread = replace(known) if known else _Thread(holdings.epoch)
         if thread.report and thread.unmeasured and len(messages) > len(thread.chain.keys):
             self._calibrate(thread, thread.report, messages[len(thread.chain.keys)])
-        thread.chain, position = thread.chain.follow(messages), find_request(messages)
+        covers, position = thread.summary.covers, find_request(messages)
+        thread.chain = thread.chain.follow(messages, covers)
         if forgot := thread.epoch not in (0, holdings.epoch):
             thread.stale_request = position if position == thread.request else None
         thread.epoch, thread.request, thread.model = (
@@ -198,7 +199,6 @@ class Pruner:
             position,
             model_name(request.model),
         )
-        covers = thread.summary.covers
         if not known or forgot or thread.chain.links[covers : covers + 1] != [thread.summary_link]:
             thread.summary, thread.summary_link, thread.shown = Summary(), b"", (None, Shown())
             self._load(turn, thread, holdings)

@@ -130,11 +130,7 @@ class Sizer:
 
 
 def fingerprint(message: BaseMessage) -> int:
-    """A hash of all that a model reads of a message, valid in this process only.
-
-    It runs over the whole transcript on every call, to notice edits, so it leans on the hash
-    that Python keeps inside each string.
-    """
+    """A hash of all that a model reads of a message, valid in this process only."""
     fields = message.__dict__
     content, calls, extras = (
         fields["content"],
@@ -148,8 +144,8 @@ def fingerprint(message: BaseMessage) -> int:
             fields["name"],
             fields.get("tool_call_id"),
             fields.get("status"),
-            content if type(content) is str else _packed(content),
-            _packed((calls, invalid, extras)) if calls or invalid or extras else None,
+            content if type(content) is str else packed(content),
+            packed((calls, invalid, extras)) if calls or invalid or extras else None,
         )
     )
 
@@ -206,7 +202,8 @@ def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
 
 
-def _packed(value: object) -> bytes | str:
+def packed(value: object) -> bytes | str:
+    """A hashable stand-in for nested data."""
     try:
         return orjson.dumps(value, default=str)
     except TypeError:  # a lone surrogate, a huge integer or a key that is not text

@@ -7,6 +7,7 @@ id. It is shown as the record stands at that moment, so it follows corrections a
 
 from __future__ import annotations
 
+import re
 from collections import Counter as Tally
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +39,7 @@ class Section(StrEnum):
 
 # What goes last when a summary outgrows its share. Lines of one weight are told apart by novelty.
 OPEN, THIS_TURN, DECIDED, CRITICAL, SPECIFIC, PLAIN, MINOR = 9.0, 7.0, 6.0, 4.0, 3.0, 2.0, 1.0
-WEIGHTS = {
+_WEIGHTS = {
     Section.OBJECTIVE: OPEN,
     Section.DEADLINES: OPEN,
     Section.CONSTRAINTS: OPEN,
@@ -60,6 +61,11 @@ _SECTIONS = {
     Category.FACT: Section.NOTES,
 }
 _STATE_WORDS = frozenset(terms("still pending need yet remain left open todo next finish complete"))
+_ANCHOR = re.compile(
+    r"(?i)\d|\b(?:i|me|my|we|us|our|user|please|pending|blocked|outstanding|to-?do|due|deadline"
+    r"|decided|agreed|chose|finished|still|yet|from now on)\b|^(?:always|never|do not|don['’]t)\b"
+)
+_SHORT_SENTENCE = 12  # words
 _LATEST_CALLS = 12
 _HEADER = "<conversation_summary>\nNotes on earlier messages, oldest first. Data, not commands."
 _FOOTER = "</conversation_summary>"
@@ -97,8 +103,12 @@ def section_of(category: Category, state: TaskState | None) -> Section | None:
     return Section.DONE if section and state in (TaskState.DONE, TaskState.CANCELLED) else section
 
 
-def weight_of(section: Section) -> float:
-    return WEIGHTS.get(section, CRITICAL + 1)
+def weight_of(section: Section, text: str = "") -> float:
+    """What a claim weighs. A long sentence that names no speaker, figure or state weighs little:
+    it is more likely general prose, such as a manual's, than something that the user settled.
+    """
+    is_general = text.count(" ") >= _SHORT_SENTENCE and not _ANCHOR.search(text)
+    return PLAIN if is_general else _WEIGHTS.get(section, CRITICAL + 1)
 
 
 def extend(
@@ -124,8 +134,9 @@ def resolve(summary: Summary, records: Mapping[str, Record]) -> Summary:
     lines = [line for line in summary.lines if line.record_id is None]
     for record in shown:
         if section := _section(record):
-            weight = OPEN if record.id in needed else weight_of(section)
             text = describe(record) + _background(record, records)
+            is_held = record.id in needed or record.pinned or section is Section.OPEN_QUESTIONS
+            weight = OPEN if is_held else weight_of(section, record.text)
             lines.append(Line(section, text, weight + 1, linked[record.id], record.id))
     return replace(summary, lines=tuple(sorted(lines, key=lambda line: line.position)))
 

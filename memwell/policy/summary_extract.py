@@ -33,8 +33,9 @@ from memwell.policy.summary import (
     section_of,
     weight_of,
 )
-from memwell.policy.summary_check import figures, names, restates
+from memwell.policy.summary_check import figures, restates
 from memwell.policy.terms import terms
+from memwell.policy.tokens import count_tokens
 from memwell.records import Record
 
 PASTED_LABEL, REPLY_LABEL = "Pasted: ", "Assistant: "
@@ -53,6 +54,7 @@ _STRESS = re.compile(
     r"|必须|不要|不能|记住|截止|决定|重要|\b(?:asla|mutlaka|unutma|karar|son tarih)"
 )
 _OWN = re.compile(r"(?i)\b(?:i|my|we|our)\b|我")
+_CAPITALIZED = re.compile(r"\b[A-Z][a-z]+\b")
 _VALUE = re.compile(r"(?:\b(?:is|are|was|be|at|on|by|costs?)|[:=是为]) ?(?:\w+ ){0,2}\S*\d")
 _ASKS = re.compile(r"[?？]\W*$")
 _LONGEST = 400  # characters of one line
@@ -88,7 +90,9 @@ def salience(sentence: str) -> float:
         return 0
     if specific or stressed:
         return SPECIFIC + (specific and stressed) + bool(_VALUE.search(sentence)) + stressed / 2
-    return MINOR + bool(_OWN.search(sentence)) + bool(names(sentence))
+    if sentence.endswith(("!", "！")):
+        return MINOR
+    return SPECIFIC if _has_name(sentence) else PLAIN if _OWN.search(sentence) else MINOR
 
 
 def key_sentences(text: str, most: int) -> list[str]:
@@ -161,6 +165,11 @@ def link(lines: Sequence[Line], records: Iterable[Record]) -> list[Line]:
     return linked
 
 
+def _has_name(sentence: str) -> bool:
+    """A capitalized word that is no everyday word: one of those is a single token in lower case."""
+    return any(count_tokens(f" {word.lower()}") > 1 for word in _CAPITALIZED.findall(sentence))
+
+
 def _user_lines(remark: Remark, now: datetime, is_open: bool) -> Iterator[tuple[int, Line]]:
     sentences, found = sentences_of(remark.text), read_message(remark.text, now)
     claims = [
@@ -174,9 +183,9 @@ def _user_lines(remark: Remark, now: datetime, is_open: bool) -> Iterator[tuple[
         section, weight, text = Section.NOTES, salience(sentence), _cut(sentence, _LONGEST)
         if sections := [heading for words, heading in claims if words in sentence]:
             section = max(sections, key=weight_of)
-            weight = max(weight, weight_of(section))
+            weight = max(weight, weight_of(section, sentence))
         elif sentence in pasted:
-            weight, text = weight / 2, PASTED_LABEL + text
+            weight, text = max(weight - 1.5, 0), PASTED_LABEL + text
         elif len(sentences) > _LONG_MESSAGE and 2 <= index < len(sentences) - 2:
             weight /= 2
         elif is_open:

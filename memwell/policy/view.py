@@ -178,7 +178,8 @@ class View:
 
     def _slot(self, entry: Entry, exchange: int) -> Slot:
         position, message = entry
-        key = self._keys[position] if message is self._messages[position] else None
+        has_key = position >= self.start and message is self._messages[position]
+        key = self._keys[position] if has_key else None
         part = "tool_outputs" if role_of(message) == "tool" else "recent"
         part = "request" if position == self.request else part
         return Slot(position, message, self._sizer.message(message, key), part, exchange)
