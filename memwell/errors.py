@@ -27,3 +27,14 @@ class ConfigError(MemwellError):
 
 class InputError(MemwellError, ValueError):
     """An argument or a file cannot be used. Nothing was changed."""
+
+
+class RateLimited(MemwellError):
+    """A user has passed `Policy.rate_limit`. Try again in `retry_after` seconds."""
+
+    def __init__(self, retry_after: float) -> None:
+        super().__init__(retry_after)
+        self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return f"This user is over the rate limit. Try again in {self.retry_after:.1f} s."

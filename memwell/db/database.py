@@ -21,7 +21,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any, ParamSpec, TypeVar
 from uuid import UUID, uuid4
 
@@ -146,6 +146,23 @@ class Database:
             return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
         return self.retry(statement)
+
+    def call(
+        self, scope: UUID, function: str, params: Sequence[Any], conn: Connection | None = None
+    ) -> list[Any]:
+        """Like `fetch` for one of the schema's functions, at half the cost.
+
+        The function's first parameter is a `text` that it ignores: working it out sets the scope,
+        so no second statement is needed. With `conn`, it runs in that transaction.
+        """
+        session = self._open()
+        query = _call(self.schema, function, len(params))
+        params = (str(scope), session.search_path, session.role, *params)
+
+        def statement(conn: Connection) -> list[Any]:
+            return conn.execute(query, params, binary=True).fetchall()
+
+        return statement(conn) if conn else self.retry(statement)
 
     def enter(self, conn: Connection, scope: UUID) -> None:
         """Set the scope for the rest of the current transaction."""
@@ -293,6 +310,12 @@ class Database:
         session.has_vectors = tables.vector_schema(conn) is not None and not tables.pending(
             conn, self.schema
         )
+
+
+@cache
+def _call(schema: str, function: str, arguments: int) -> str:
+    marks = sql.SQL(", ").join(sql.Placeholder() * arguments)
+    return sql.SQL(_SQL["call"]).format(sql.Identifier(schema, function), marks).as_string()
 
 
 def _roll_back(conn: Connection) -> None:

@@ -3,6 +3,13 @@ SELECT set_config('memwell.owner', %s, true),
        set_config('search_path', %s, true),
        set_config('role', coalesce(%s, current_setting('role')), true)
 
+-- name: call
+SELECT * FROM {}(
+    set_config('memwell.owner', %s, true) || set_config('search_path', %s, true)
+        || set_config('role', coalesce(%s, current_setting('role')), true),
+    {}
+)
+
 -- name: privileges
 SELECT rolsuper OR rolbypassrls, pg_has_role('pg_database_owner', 'MEMBER')
 FROM pg_roles WHERE rolname = current_user

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from langchain_core.language_models import BaseChatModel
@@ -15,6 +16,7 @@ from memwell.policy.budget import Budget
 from memwell.policy.identity import Owner
 from memwell.policy.settings import Policy
 from memwell.stores.ledger import Ledger
+from memwell.stores.usage import Usage
 
 if TYPE_CHECKING:
     from memwell.stores.embedder import Embedder
@@ -30,6 +32,10 @@ class Services:
     model: BaseChatModel | None = None
     embedder: Embedder | None = None
     background: Background = field(default_factory=Background)
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage(self.db)
 
     @property
     def policy(self) -> Policy:

@@ -40,7 +40,8 @@ def revise(old: Record, new: Record, now: datetime) -> tuple[Record | None, Reco
     """The version that `new` closes, if it changes the meaning, and `new` as it is stored."""
     if new.version <= old.version and all(getattr(old, n) == getattr(new, n) for n in _MEANING):
         return None, replace(new, version=old.version)
-    since = new.valid_from if new.valid_from != old.valid_from else None
+    dated = new.version > old.version or new.valid_from != old.valid_from
+    since = new.valid_from if dated else None
     if new.status is Status.ACTIVE:
         new = replace(new, valid_from=since or now)
         until = new.valid_from

@@ -84,7 +84,9 @@ def grants(db: Database, owner: Owner) -> Table[Grant]:
 
 def require_write(ledger: Ledger, actor: Owner, owner: Owner, project: str | None) -> None:
     """Refuse unless `owner` has let `actor` write to this project."""
-    allowed = {(o, name.casefold()) for o, name, access in ledger.lenders(actor) if access == "write"}
+    allowed = {
+        (o, name.casefold()) for o, name, access in ledger.lenders(actor) if access == "write"
+    }
     if (owner, (project or "").casefold()) not in allowed:
         ledger.db.audit("denied_write", owner.key, actor=actor.key)
         raise AccessDenied("That user has not granted you write access to this project.")

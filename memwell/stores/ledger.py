@@ -108,14 +108,15 @@ class Ledger:
 
     def owners(self) -> list[Owner]:
         """Everyone who has data here. For operators; no hot path may call it."""
-        return [self._owner(*row) for row in self.db.fetch(EVERYONE, _SQL["owners"])]
+        return [self.open_owner(*row) for row in self.db.fetch(EVERYONE, _SQL["owners"])]
 
     def thread_owner(self, thread_id: str) -> Owner | None:
         """Whose thread this is, if the checkpointer has it."""
         rows = self.db.fetch(EVERYONE, _SQL["thread_owner"], [thread_key(thread_id)])
-        return self._owner(*rows[0]) if rows else None
+        return self.open_owner(*rows[0]) if rows else None
 
-    def _owner(self, key: UUID, wrapped: bytes, body: bytes) -> Owner:
+    def open_owner(self, key: UUID, wrapped: bytes, body: bytes) -> Owner:
+        """The owner of a row of `owners`."""
         return Owner(**self.db.keys.unwrap(wrapped, key).open_json(body, "owners", key)["name"])
 
     def edit_in(self, conn: Connection, owner: Owner, token: int = 0) -> Edit | None:

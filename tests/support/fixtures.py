@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from memwell import Memory
 from memwell.db import Database
 from memwell.nodes.services import Services
 from memwell.policy.budget import Budget
@@ -69,3 +70,22 @@ def open_services(open_db):
 @pytest.fixture
 def services(open_services):
     return open_services()
+
+
+@pytest.fixture
+def open_memory(url, schema, clock):
+    """Opens a `Memory` with the given options; each stands for another process."""
+    opened = []
+
+    def open_(**options):
+        opened.append(Memory(**{"url": url, "schema": schema, "clock": clock, **options}))
+        return opened[-1]
+
+    yield open_
+    for memory in opened:
+        memory.close()
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory()

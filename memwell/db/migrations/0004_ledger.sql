@@ -29,4 +29,5 @@ CREATE TABLE observed (
     message uuid NOT NULL,       -- a keyed hash of the message's id
     PRIMARY KEY (owner, thread, message)
 );
+CREATE INDEX ON observed (thread);
 CALL protect('observed');

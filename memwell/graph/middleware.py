@@ -1,0 +1,83 @@
+"""The pipeline as `create_agent` middleware."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import ToolCallRequest
+from langchain_core.messages import AnyMessage, BaseMessage, ToolMessage
+from langgraph.config import get_config
+from langgraph.types import Command
+
+from memwell.graph.pipeline import Pipeline
+from memwell.nodes.flow import Flow, arun, blocking, either, run
+from memwell.nodes.prune import Request
+
+ToolResult = ToolMessage | Command[Any]
+
+
+class MemoryMiddleware(AgentMiddleware[Any, Any]):
+    """Admits, recalls and budgets around each model call, and records each tool call.
+
+    It changes the request and not the state, except to close tool calls that a crash left open.
+    """
+
+    def __init__(self, pipeline: Pipeline, context: Callable[[], object] | None) -> None:
+        self._pipeline, self._context = pipeline, context
+        self._db = pipeline.services.db
+
+    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return self._pipeline.repair(state["messages"], get_config())[1] or None
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return await self._db.offload(self.before_agent, state, runtime)
+
+    def wrap_model_call(
+        self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
+    ) -> ModelResponse:
+        return run(self._model_call(request, handler))
+
+    async def awrap_model_call(
+        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
+    ) -> ModelResponse:
+        return await arun(self._model_call(request, handler), self._db)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
+    ) -> ToolResult:
+        return run(self._tool_call(request, handler))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        return await arun(self._tool_call(request, handler), self._db)
+
+    def _model_call(
+        self, request: ModelRequest, handler: Callable[..., Any]
+    ) -> Flow[ModelResponse]:
+        def send(prompt: list[BaseMessage]) -> Flow[ModelResponse]:
+            rest = cast(list[AnyMessage], prompt[1:] if request.system_message else prompt)
+            call = partial(handler, request.override(messages=rest))
+            return either(call, call)
+
+        pipeline, config = self._pipeline, get_config()
+        # Memory learns from the transcript. Outer middleware may have added to the request.
+        turn = yield from blocking(pipeline.turn, request.state["messages"], config, self._context)
+        yield from blocking(pipeline.admit, turn, config)
+        ask = Request(request.system_message, request.tools, request.response_format, request.model)
+        response = yield from pipeline.call(replace(turn, messages=request.messages), ask, send)
+        yield from blocking(pipeline.admit_reply, turn, response.result[0], config)
+        return response
+
+    def _tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Flow[ToolResult]:
+        pipeline, call = self._pipeline, partial(handler, request)
+        messages = request.state.get("messages", ())
+        turn = yield from blocking(pipeline.turn, messages, get_config(), self._context)
+        result: ToolResult = yield from pipeline.tool_call(
+            turn, request.tool_call, request.tool, either(call, call), get_config()
+        )
+        return result

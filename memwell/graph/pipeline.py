@@ -1,0 +1,290 @@
+"""The one pipeline behind the middleware, the nodes and the model wrapper.
+
+It reads who is calling from the config, and runs the four nodes' logic for them: admit what is
+new, retrieve for the request, summarize what must leave the view, and prune the rest to the budget.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from uuid import UUID
+
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolCall
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+
+from memwell.checkpointers import PostgresCheckpointer
+from memwell.errors import AccessDenied, StorageError
+from memwell.graph.turns import open_calls, private_mark, to_learn, turn_start, with_ids
+from memwell.nodes.admit import Admitter
+from memwell.nodes.flow import Flow, blocking
+from memwell.nodes.prune import Prompt, Pruner, Recaller, Request
+from memwell.nodes.retrieve import Retriever
+from memwell.nodes.services import Services, Turn
+from memwell.nodes.steps import Stepper
+from memwell.operations.forget import Change, forget
+from memwell.operations.maintain import maintain_if_due
+from memwell.operations.reflect import progress_hits
+from memwell.operations.resume import resume
+from memwell.policy.block import Block, quote
+from memwell.policy.brief import asks_to_continue
+from memwell.policy.cache import BoundedCache
+from memwell.policy.exchanges import unknown_outcome
+from memwell.policy.identity import APP, Owner, caller, setting, thread_key
+from memwell.policy.rate import RateLimiter
+from memwell.policy.strings import map_strings
+from memwell.policy.tokens import count_tokens
+from memwell.records import Decision, Held, Hit, Recall, Receipt
+from memwell.stores.ledger import running_thread
+
+T = TypeVar("T")
+_log = logging.getLogger("memwell")
+_NO_THREAD = "(no thread)"
+
+
+class Pipeline:
+    """Methods that return a `Flow` may wait for a model. The others block on Postgres only."""
+
+    def __init__(self, services: Services, checkpointer: PostgresCheckpointer) -> None:
+        self.services, self.checkpointer = services, checkpointer
+        self.admitter = Admitter(services)
+        self.retriever = Retriever(services)
+        self.pruner = Pruner(services)
+        self.stepper = Stepper(services)
+        self.limiter = RateLimiter(services.policy.rate_limit)
+        self.listener: Callable[[Decision | Prompt], object] = lambda event: None
+        self._warned = False
+        # By owner and thread: the latest request, and what was forgotten since it was made.
+        self._requests: BoundedCache[tuple[UUID, str | None], tuple[str | None, list[Change]]]
+        self._requests = BoundedCache(4 << 20)
+
+    def turn(
+        self,
+        messages: Sequence[BaseMessage],
+        config: RunnableConfig,
+        context: Callable[[], object] | None = None,
+    ) -> Turn:
+        """Who is calling, in which thread, and whether memory may be used."""
+        thread_id, project, workflow_id = (
+            None if (value := setting(config, name)) is None else str(value)
+            for name in ("thread_id", "project", "workflow_id")
+        )
+        owner = caller(config) or self._confined(thread_id)
+        incognito = (
+            owner == APP
+            or bool(setting(config, "incognito"))
+            or self.services.ledger.read(owner).opted_out
+        )
+        messages = self._less_forgotten(owner, thread_id, with_ids(messages))
+        return Turn(owner, thread_id, messages, project, incognito, workflow_id, context)
+
+    def _less_forgotten(
+        self, owner: Owner, thread_id: str | None, messages: list[BaseMessage]
+    ) -> list[BaseMessage]:
+        """A run in flight still holds what `forget` has removed from its checkpoints."""
+        request = next((m.id for m in reversed(messages) if m.type == "human"), None)
+        latest = self._requests.get((owner.key, thread_id))
+        if latest is None or latest[0] != request:
+            if owner.user_id is not None:
+                self.limiter.spend(owner.key, time.monotonic())
+            self._requests.put((owner.key, thread_id), (request, []), 400)
+            return messages
+        for change in latest[1]:
+            messages = map_strings(messages, change)
+        return messages
+
+    def forget(self, owner: Owner, record_id: str) -> Receipt:
+        def also_in_runs(thread_id: str, change: Change) -> None:
+            if latest := self._requests.get((owner.key, thread_id)):
+                latest[1].append(change)
+
+        try:
+            return forget(self.services, self.checkpointer, owner, record_id, also_in_runs)
+        finally:
+            self.discard(owner)
+
+    def discard(self, owner: Owner) -> None:
+        """Drop the owner's text from this process. Others drop it when they see the new epoch."""
+        for cache in (self.services.ledger, self.retriever, self.pruner):
+            cache.discard(owner)
+
+    def _confined(self, thread_id: str | None) -> Owner:
+        if self.services.policy.strict:
+            self.services.db.audit("denied_unnamed", APP.key)
+            raise AccessDenied("Strict mode is on. Pass a user_id in the config's configurable.")
+        if not self._warned:
+            self._warned = True
+            warnings.warn(
+                "No user_id was given, so memory is confined to this thread. Pass "
+                '{"configurable": {"thread_id": …, "user_id": …}} to remember across threads.',
+                stacklevel=2,
+            )
+        if thread_id is None or self.services.ledger.thread_owner(thread_id) not in (None, APP):
+            return APP  # a user's words must not be copied to where their erase cannot reach
+        return Owner.of_thread(thread_id)
+
+    @staticmethod
+    @contextmanager
+    def running(turn: Turn, config: RunnableConfig) -> Iterator[None]:
+        """Tie writes to the thread, so that none lands after the thread or its user was deleted."""
+        token = running_thread.set(thread_key(turn.thread_id) if _saved_here(config) else None)
+        try:
+            yield
+        finally:
+            running_thread.reset(token)
+
+    def repair(
+        self, messages: Sequence[BaseMessage], config: RunnableConfig
+    ) -> tuple[list[BaseMessage], dict[str, Any]]:
+        """Answer the tool calls that a crash left open: the messages, and the state's update."""
+        index, calls = open_calls(messages)
+        if not calls:
+            return list(messages), {}
+        saved = {}
+        if _saved_here(config):
+            ids = [str(call["id"]) for call in calls]
+            saved = {
+                r.tool_call_id: r for r in self.checkpointer.finished_tool_results(config, ids)
+            }
+        answers = [saved.get(str(call["id"])) or unknown_outcome(call) for call in calls]
+        answers = [a.model_copy(update={"id": f"answer-{a.tool_call_id}"}) for a in answers]
+        whole = [*messages[:index], *answers, *messages[index:]]
+        return whole, {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *whole]}
+
+    def admit(self, turn: Turn, config: RunnableConfig, *, extract: bool = False) -> list[Decision]:
+        """Learn from the messages that are new. Raises if that could not be stored.
+
+        Extraction by a model waits for `admit_reply`, unless `extract` says that none will come.
+        """
+        if turn.owner == APP:
+            return []
+        ledger, thread_id = self.services.ledger, turn.thread_id or _NO_THREAD
+        start = turn_start(turn.messages)
+        marks = [private_mark(m) for m in turn.messages[start:] if m.type == "human"]
+        host = ledger.thread_owner(thread_id)
+        is_guest = host not in (None, APP, turn.owner)
+        with self.running(turn, config):
+            if host and is_guest:
+                self.checkpointer.authorize(turn.owner, thread_id, write=True)
+                ledger.write(host, lambda edit: edit.mark_observed(thread_id, marks))
+            if turn.incognito:
+                ledger.write(turn.owner, lambda edit: edit.mark_observed(thread_id, marks))
+                return []
+            fresh = self._fresh(turn, thread_id, start, only_this_turn=is_guest)
+            if not fresh:
+                return []
+            self.stepper.observe(turn, fresh)
+            return self._learn(turn, fresh, extract=extract)
+
+    def _fresh(
+        self, turn: Turn, thread_id: str, start: int, *, only_this_turn: bool
+    ) -> list[BaseMessage]:
+        """Looks at the last two turns, and at the whole thread only if both are unknown."""
+        for since in (start,) if only_this_turn else (turn_start(turn.messages, start), 0):
+            messages = [m for m in turn.messages[since:] if m.type != "system"]
+            ids = [str(m.id) for m in messages] + [private_mark(m) for m in messages]
+            observed = self.services.ledger.observed(turn.owner, thread_id, ids)
+            if observed or not since:
+                break
+        return to_learn(messages, observed)
+
+    def _learn(self, turn: Turn, fresh: Sequence[BaseMessage], *, extract: bool) -> list[Decision]:
+        thread_id = turn.thread_id or _NO_THREAD
+        decisions = self.admitter.observe(
+            turn.owner, fresh, thread_id=thread_id, project=turn.project, extract=extract
+        )
+        if extract:
+            maintain_if_due(self.services, turn.owner)
+        for decision in decisions:
+            self.listener(decision)
+        return decisions
+
+    def admit_reply(self, turn: Turn, reply: object, config: RunnableConfig) -> None:
+        """Index a final answer now, as there may be no next turn, and start the deferred work."""
+        if turn.incognito or getattr(reply, "tool_calls", None):
+            return
+        said = [reply] if isinstance(reply, AIMessage) and reply.id else []
+        try:
+            with self.running(turn, config):
+                self._learn(turn, said, extract=True)
+        except StorageError:
+            _log.warning("A reply could not be indexed. The thread's next turn tries again.")
+
+    def recall(self, turn: Turn, request: Request) -> Flow[Recaller]:
+        """What fills the recalled block, once the budget knows its size and what else is shown."""
+        state = yield from self.stepper.state(turn)
+        tools = [_tool_name(tool) for tool in request.tools]
+
+        def block(tokens: int, held: Held) -> Recall:
+            lead = self.stepper.lead(turn, tokens, held, tools, state)
+            if turn.incognito:
+                bare = Block(tokens, self.services.budget.counter or count_tokens)
+                for hit in lead:
+                    bare.add(hit)
+                return bare.recall()
+            lead = [*self.lead(turn.owner, turn.request, turn.project, turn.thread_id), *lead]
+            ranking = self.retriever.rank(
+                turn.owner, turn.request, project=turn.project, thread_id=turn.thread_id, work=False
+            )
+            return ranking.block(tokens, held=held, lead=lead)
+
+        return block
+
+    def lead(
+        self, owner: Owner, query: str, project: str | None, thread_id: str | None = None
+    ) -> list[Hit]:
+        """The brief for "let's continue", and the digest for "what did I get done?"."""
+        hits = progress_hits(self.services, owner, query)
+        if asks_to_continue(query):
+            brief = resume(self.services, self.checkpointer, owner, project or query, thread_id)
+            hits = [Hit(quote(line), score=1.0) for line in brief.text.splitlines()] + hits
+        return hits
+
+    def retrieve(self, turn: Turn) -> Flow[Recall]:
+        """What memory holds for the request, besides the current turn itself."""
+        block = yield from self.recall(turn, Request())
+        current = frozenset(str(m.id) for m in turn.messages[turn_start(turn.messages) :])
+        return (yield from blocking(block, self.services.budget.shares().memories, Held(current)))
+
+    def prompt(self, turn: Turn, request: Request, *, recall: bool = True) -> Flow[Prompt]:
+        """The messages for a model call, within the budget."""
+        block = (yield from self.recall(turn, request)) if recall else None
+        prompt = yield from self.pruner.prompt(turn, request, block)
+        self.listener(prompt)
+        return prompt
+
+    def call(
+        self, turn: Turn, request: Request, send: Callable[[list[BaseMessage]], Flow[T]]
+    ) -> Flow[T]:
+        """Make the prompt and `send` it, once more with less if the provider finds it too long."""
+        block = yield from self.recall(turn, request)
+        return (yield from self.pruner.call(turn, request, block, send, on_prompt=self.listener))
+
+    def tool_call(
+        self,
+        turn: Turn,
+        call: ToolCall,
+        tool: BaseTool | None,
+        run: Flow[T],
+        config: RunnableConfig,
+    ) -> Flow[T]:
+        """Run a tool, and record the step."""
+        with self.running(turn, config):
+            return (yield from self.stepper.tool_call(turn, call, run, tool))
+
+
+def _tool_name(tool: Any) -> str:
+    if isinstance(tool, Mapping):
+        return str(tool.get("function", tool).get("name", ""))
+    return str(getattr(tool, "name", None) or getattr(tool, "__name__", ""))
+
+
+def _saved_here(config: RunnableConfig) -> bool:
+    saver = config.get("configurable", {}).get("__pregel_checkpointer")
+    return isinstance(saver, PostgresCheckpointer)

@@ -1,0 +1,58 @@
+"""Reading a conversation as turns: which messages are new, and which calls a crash left open."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Collection, Sequence
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolCall, ToolMessage
+
+
+def turn_start(messages: Sequence[BaseMessage], end: int | None = None) -> int:
+    """Where the last turn of `messages[:end]` begins: at its run of user messages."""
+    index = len(messages) if end is None else end
+    while index and not isinstance(messages[index - 1], HumanMessage):
+        index -= 1
+    while index and isinstance(messages[index - 1], HumanMessage):
+        index -= 1
+    return index
+
+
+def with_ids(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The messages, with ids for those that lack one. The same history gets the same ids."""
+    chain, named = hashlib.sha256(), []
+    for message in messages:
+        if not message.id:
+            chain.update(ascii((message.type, message.content)).encode())
+            message = message.model_copy(update={"id": f"said-{chain.hexdigest()[:24]}"})
+        named.append(message)
+    return named
+
+
+def private_mark(message: BaseMessage) -> str:
+    """The id under which a message is marked as one whose turn must not be learned from."""
+    return f"private:{message.id}"
+
+
+def to_learn(messages: Sequence[BaseMessage], observed: Collection[str]) -> list[BaseMessage]:
+    """The messages that admission has not read, less the turns that are marked private."""
+    fresh, private = [], False
+    for message in messages:
+        if isinstance(message, HumanMessage):
+            private = private_mark(message) in observed
+        if not private and message.id not in observed:
+            fresh.append(message)
+    return fresh
+
+
+def open_calls(messages: Sequence[BaseMessage]) -> tuple[int, list[ToolCall]]:
+    """Tool calls that were never answered before the user spoke again, and where answers belong."""
+    end = index = turn_start(messages)
+    answered = set()
+    while index and isinstance(result := messages[index - 1], ToolMessage):
+        answered.add(result.tool_call_id)
+        index -= 1
+    asking = messages[index - 1] if index else None
+    asked = asking.tool_calls if isinstance(asking, AIMessage) else []
+    later = {message.tool_call_id for message in messages[end:] if isinstance(message, ToolMessage)}
+    return end, [call for call in asked if call["id"] not in answered | later]

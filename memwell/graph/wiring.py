@@ -1,0 +1,133 @@
+"""The four nodes for a `StateGraph`, and putting them, or only persistence, into a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NotRequired
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langgraph.graph import END, START, MessagesState, StateGraph
+
+from memwell.errors import InputError
+from memwell.graph.pipeline import Pipeline
+from memwell.nodes.flow import Flow, arun, blocking, run
+from memwell.nodes.prune import Request
+
+Update = dict[str, Any]
+_SHOWN_HITS = 20
+
+
+class MemoryState(MessagesState):
+    """`messages`, and what each node did last. It holds ids and counts, never derived text."""
+
+    memory_admitted: NotRequired[list[str]]
+    memory_recalled: NotRequired[list[str]]
+    memory_summary: NotRequired[str | None]
+    memory_tokens: NotRequired[int]
+
+
+_KEYS = ("memory_admitted", "memory_recalled", "memory_summary", "memory_tokens")
+
+
+def _value(state: Any, key: str) -> Any:
+    return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
+
+
+def messages_of(state: Any) -> list[BaseMessage]:
+    """The messages of a graph's state, which may be a dict, a dataclass or a pydantic model."""
+    messages = state if isinstance(state, list) else _value(state, "messages")
+    if isinstance(messages, str) or not isinstance(messages, Sequence):
+        raise InputError("The state has no list of `messages`. Base it on memwell.MemoryState.")
+    return convert_to_messages(messages)
+
+
+def wants_recall(state: Any) -> bool:
+    """False only for a graph that runs some of the nodes and leaves `retrieve` out."""
+    ran = [key for key in _KEYS if (key in state if isinstance(state, Mapping) else False)]
+    return not ran or "memory_recalled" in ran
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """`admit`, `retrieve`, `summarize` and `prune`, each for `builder.add_node`."""
+
+    admit: Runnable[Any, Update]
+    retrieve: Runnable[Any, Update]
+    summarize: Runnable[Any, Update]
+    prune: Runnable[Any, Update]
+
+
+def make_nodes(pipeline: Pipeline) -> Nodes:
+    def admit(state: Any, config: RunnableConfig) -> Flow[Update]:
+        messages = messages_of(state)
+        messages, update = yield from blocking(pipeline.repair, messages, config)
+        turn = yield from blocking(pipeline.turn, messages, config)
+        decisions = yield from blocking(pipeline.admit, turn, config, extract=True)
+        return update | {"memory_admitted": [d.record.id for d in decisions if d.record]}
+
+    def retrieve(state: Any, config: RunnableConfig) -> Flow[Update]:
+        turn = yield from blocking(pipeline.turn, messages_of(state), config)
+        hits = (yield from pipeline.retrieve(turn)).hits[:_SHOWN_HITS]
+        ids = [id_ for hit in hits for id_ in ([hit.record.id] if hit.record else hit.message_ids)]
+        return {"memory_recalled": ids}
+
+    def summarize(state: Any, config: RunnableConfig) -> Flow[Update]:
+        turn = yield from blocking(pipeline.turn, messages_of(state), config)
+        return {"memory_summary": (yield from pipeline.pruner.compact(turn, Request()))}
+
+    def prune(state: Any, config: RunnableConfig) -> Flow[Update]:
+        turn = yield from blocking(pipeline.turn, messages_of(state), config)
+        prompt = yield from pipeline.prompt(turn, Request(), recall=wants_recall(state))
+        return {"memory_summary": prompt.summary_id, "memory_tokens": prompt.report.tokens}
+
+    def node(flow: Callable[[Any, RunnableConfig], Flow[Update]]) -> Runnable[Any, Update]:
+        def sync(state: Any, config: RunnableConfig) -> Update:
+            return run(flow(state, config))
+
+        async def async_(state: Any, config: RunnableConfig) -> Update:
+            return await arun(flow(state, config), pipeline.services.db)
+
+        return RunnableLambda(sync, async_, name=flow.__name__)
+
+    return Nodes(*map(node, (admit, retrieve, summarize, prune)))
+
+
+def add_nodes(builder: StateGraph[Any, Any, Any, Any], nodes: Nodes, before: str) -> None:
+    """Chain the nodes in front of `before`, and lead every edge into it through them."""
+    names = [f"memory_{name}" for name in vars(nodes)]
+    if names[0] in builder.nodes:
+        raise InputError("This graph has memwell's nodes already.")
+    for name, node in zip(names, vars(nodes).values(), strict=True):
+        builder.add_node(name, node)
+    for start, end in pairwise(names):
+        builder.add_edge(start, end)
+    compile_graph = builder.compile
+
+    # Edges may be added after this call, so they are rerouted when the graph is compiled.
+    def compile_rerouted(*args: Any, **options: Any) -> Any:
+        if before not in builder.nodes:
+            raise InputError(f"The graph has no node {before!r} to put memory before.")
+        _reroute(builder, before, names[0])
+        builder.edges.discard((names[-1], names[0]))
+        builder.edges.add((names[-1], before))
+        if START not in {start for start, _ in builder.edges} | builder.branches.keys():
+            builder.edges.add((START, names[0]))
+        return compile_graph(*args, **options)
+
+    builder.compile = compile_rerouted  # type: ignore[method-assign]
+
+
+def _reroute(builder: StateGraph[Any, Any, Any, Any], old: str, new: str) -> None:
+    def to(end: str) -> str:
+        return new if end == old else end
+
+    builder.edges = {(start, to(end)) for start, end in builder.edges}
+    builder.waiting_edges = {(starts, to(end)) for starts, end in builder.waiting_edges}
+    anywhere: dict[Hashable, str] = {name: name for name in (*builder.nodes, END)}
+    for branches in builder.branches.values():
+        for name, branch in branches.items():
+            ends = {key: to(end) for key, end in (branch.ends or anywhere).items()}
+            branches[name] = branch._replace(ends=ends)

@@ -1,0 +1,297 @@
+"""`Memory`: the one object that an application makes."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar, overload
+from uuid import UUID
+
+from langchain.agents.middleware import AgentMiddleware
+from langchain.chat_models import init_chat_model
+from langchain_core.embeddings import Embeddings
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool
+from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
+
+from memwell.checkpointers import PostgresCheckpointer
+from memwell.db import Database, Target
+from memwell.db.keys import Key
+from memwell.errors import ConfigError, InputError
+from memwell.graph import wiring
+from memwell.graph.middleware import MemoryMiddleware
+from memwell.graph.pipeline import Pipeline
+from memwell.graph.tools import make_tools
+from memwell.graph.wrapper import RememberingModel
+from memwell.nodes.flow import Flow, arun, blocking, run
+from memwell.nodes.prune import Request
+from memwell.nodes.services import Services
+from memwell.operations.backup import Backup, backup, list_backups
+from memwell.operations.backup_restore import Restored, restore
+from memwell.operations.erase import after_thread_deleted
+from memwell.operations.keys import rotate_key
+from memwell.operations.maintain import maintain
+from memwell.operations.maintain_report import Maintenance
+from memwell.operations.stats import Stats, read_stats
+from memwell.policy.budget import Budget
+from memwell.policy.identity import Owner
+from memwell.policy.retention import Retention
+from memwell.policy.settings import Policy
+from memwell.stores.embedder import Embedder
+from memwell.stores.ledger import Ledger
+from memwell.stores.store import MemoryStore, embed_items
+from memwell.twins import twin
+from memwell.user import User
+
+G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
+Progress = Callable[[int, int], None]
+
+
+class Memory:
+    """Threads that survive a crash, prompts within a budget, and recall across threads.
+
+    Example:
+        memory = Memory()
+        agent = create_agent(model, tools, middleware=[memory.middleware()],
+                             checkpointer=memory.checkpointer, store=memory.store)
+
+    Args:
+        url: A Postgres URL or conninfo, a psycopg pool, or a `Path` to a folder for the embedded
+            server. None: `MEMWELL_URL`, or else an embedded server in the user's data folder.
+        model: A chat model, or its name such as "openai:gpt-5-mini", that improves extraction and
+            summaries. Everything works without one.
+        embeddings: LangChain embeddings, "openai:…", or "local". Without, search is by keyword.
+        budget: The size of a prompt, and each part's share of it.
+        policy: What is kept, and who may ask for it.
+        key: Encrypts all content. None: `MEMWELL_KEY`, if set. `[new, old]` during a rotation.
+        schema: The Postgres schema for the tables.
+        migrate: False leaves creating and upgrading the tables to `memwell migrate`.
+        clock: Gives the present time, for tests and simulations.
+
+    Attributes:
+        checkpointer: The LangGraph checkpointer.
+        store: The LangGraph store.
+        nodes: `admit`, `retrieve`, `summarize` and `prune`, for a `StateGraph`.
+    """
+
+    def __init__(
+        self,
+        url: Target = None,
+        *,
+        model: BaseChatModel | str | None = None,
+        embeddings: Embeddings | str | None = None,
+        budget: Budget = Budget(),
+        policy: Policy = Policy(),
+        key: Key | None = None,
+        schema: str = "memwell",
+        migrate: bool = True,
+        clock: Callable[[], datetime] | None = None,
+    ) -> None:
+        if not isinstance(budget, Budget) or not isinstance(policy, Policy):
+            raise ConfigError("Pass budget=Budget(window=…) and policy=Policy(…).")
+        db = Database(url, schema=schema, key=key, migrate=migrate, policy=policy, clock=clock)
+        embedder = None if embeddings is None else Embedder(db, embeddings)
+        chat_model = None if model is None else _chat_model(model)
+        self._services = Services(db, Ledger(db), budget, chat_model, embedder)
+        self.checkpointer = PostgresCheckpointer(db)
+        self.checkpointer.on_delete.append(partial(after_thread_deleted, self._services))
+        self.store = MemoryStore(db, embedder)
+        self._pipeline = Pipeline(self._services, self.checkpointer)
+        self.nodes = wiring.make_nodes(self._pipeline)
+
+    def __repr__(self) -> str:
+        return f"Memory(schema={self._services.db.schema!r})"
+
+    @property
+    def url(self) -> str:
+        """A conninfo for psycopg or another process. It holds the password."""
+        return self._services.db.url
+
+    def user(self, user_id: str, *, tenant: str | None = None) -> User:
+        """One person's memory. Ids are any non-empty text, compared exactly."""
+        return User(self._pipeline, Owner.named(user_id, tenant))
+
+    # The ways in
+
+    def middleware(
+        self, *, context: Callable[[], object] | None = None
+    ) -> AgentMiddleware[Any, Any]:
+        """All of memory for `create_agent`. List it last, so that it sees the final request.
+
+        `context` gives the application's present state, such as the current page.
+        """
+        return MemoryMiddleware(self._pipeline, context)
+
+    def add_nodes(self, builder: StateGraph[Any, Any, Any, Any], *, before: str = "model") -> None:
+        """Put the four nodes in front of the node `before`. Every edge into it passes them."""
+        wiring.add_nodes(builder, self.nodes, before)
+
+    def prompt(
+        self,
+        state: Any,
+        *,
+        system: str | SystemMessage | None = None,
+        tools: Sequence[Any] = (),
+        response_format: Any = None,
+        model: BaseChatModel | None = None,
+        config: RunnableConfig | None = None,
+    ) -> list[BaseMessage]:
+        """The messages to send for `state`: summarized, with what was recalled, within budget.
+
+        `tools` and `response_format` are counted, and `model` may bring a smaller window. Inside
+        a graph, `config` is found by itself.
+        """
+        return run(self._prompt(state, Request(system, tools, response_format, model), config))
+
+    async def aprompt(
+        self,
+        state: Any,
+        *,
+        system: str | SystemMessage | None = None,
+        tools: Sequence[Any] = (),
+        response_format: Any = None,
+        model: BaseChatModel | None = None,
+        config: RunnableConfig | None = None,
+    ) -> list[BaseMessage]:
+        """`prompt`, for async nodes."""
+        flow = self._prompt(state, Request(system, tools, response_format, model), config)
+        return await arun(flow, self._services.db)
+
+    def _prompt(
+        self, state: Any, request: Request, config: RunnableConfig | None
+    ) -> Flow[list[BaseMessage]]:
+        messages = wiring.messages_of(state)
+        turn = yield from blocking(self._pipeline.turn, messages, ensure_config(config))
+        prompt = yield from self._pipeline.prompt(turn, request, recall=wiring.wants_recall(state))
+        return list(prompt.messages)
+
+    @overload
+    def attach(self, graph: G) -> G: ...
+    @overload
+    def attach(
+        self, graph: StateGraph[Any, Any, Any, Any]
+    ) -> CompiledStateGraph[Any, Any, Any, Any]: ...
+    def attach(self, graph: Any) -> Any:
+        """A copy of a graph or an entrypoint that uses this checkpointer and store."""
+        if isinstance(graph, StateGraph):
+            return graph.compile(checkpointer=self.checkpointer, store=self.store)
+        if not isinstance(graph, Pregel):
+            raise InputError(f"attach takes a LangGraph graph, not {type(graph).__name__}.")
+        return graph.copy({"checkpointer": self.checkpointer, "store": self.store})
+
+    def wrap(self, model: Runnable[Any, Any] | str) -> BaseChatModel:
+        """A chat model that admits, recalls and budgets before it calls `model`."""
+        return RememberingModel.around(_chat_model(model), self._pipeline)
+
+    def tools(self) -> list[BaseTool]:
+        """`remember`, `recall`, `forget`, and `read_back` for a shortened tool result."""
+        return make_tools(self._pipeline)
+
+    # Operating it
+
+    def maintain(self, *, dry_run: bool = False) -> Maintenance:
+        """Promote, roll up and put away every user's memory. Safe to interrupt or run twice."""
+        return maintain(self._services, dry_run=dry_run)
+
+    def stats(self, *, hours: float = 24) -> Stats:
+        """What is stored, what all workers measured in the last `hours`, and advice."""
+        return read_stats(self._services.db, hours)
+
+    def reembed(self, progress: Callable[[int], object] = lambda count: None) -> int:
+        """Make `embeddings` the database's model, and embed whatever has no vector from it."""
+        if (embedder := self._services.embedder) is None:
+            raise ConfigError("There is no model to embed with. Pass embeddings=.")
+        embedder.adopt()
+        return self._pipeline.retriever.reembed(progress) + embed_items(self.store)
+
+    def rotate_key(self, progress: Progress | None = None) -> int:
+        """With `key=[new, old]`, move every user to the new key. Online, and safe to run again."""
+        return rotate_key(self._services.db, progress)
+
+    def backup(
+        self,
+        folder: Path | str,
+        *,
+        keep: Retention | None = Retention(),
+        progress: Progress | None = None,
+    ) -> Backup:
+        """Write a backup into `folder`, and delete those that `keep` lets go."""
+        return backup(self._services.db, folder, keep=keep, progress=progress)
+
+    def backups(self, folder: Path | str) -> list[Backup]:
+        """The backups in `folder`, each checked for damage and for data that was since deleted."""
+        return list_backups(self._services.db, folder)
+
+    def restore(
+        self, source: Path | str, *, replace: bool = False, progress: Progress | None = None
+    ) -> Restored:
+        """Restore a backup, or a folder's newest, less what was forgotten or erased since."""
+        db = self._services.db
+        return restore(db, source, self._forget, replace=replace, progress=progress)
+
+    def _forget(self, records: list[tuple[UUID, UUID]]) -> None:
+        owners = {owner.key: owner for owner in self._services.ledger.owners()}
+        for key, record_id in records:
+            if key in owners and self._services.ledger.history(owners[key], str(record_id)):
+                self._pipeline.forget(owners[key], str(record_id))
+
+    def flush(self) -> None:
+        """Wait for deferred work: embedding, and extraction, also what a crashed process left."""
+        self._services.background.flush()
+        self._pipeline.admitter.drain()
+        self._services.background.flush()
+        self._services.usage.flush()
+        self._services.db.metrics.flush()
+
+    def close(self) -> None:
+        """Finish this process's deferred work, and let go of the database."""
+        try:
+            self._services.background.close()
+            self._services.usage.flush()
+        finally:
+            self.checkpointer.close()
+            self._services.db.close()
+
+    async def aflush(self) -> None:
+        await asyncio.to_thread(self.flush)
+
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self.close)
+
+    amaintain = twin(maintain)
+    astats = twin(stats)
+    areembed = twin(reembed)
+    arotate_key = twin(rotate_key)
+    abackup = twin(backup)
+    abackups = twin(backups)
+    arestore = twin(restore)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+def _chat_model(model: Any) -> Any:
+    if isinstance(model, Runnable):
+        return model
+    if not isinstance(model, str):
+        raise ConfigError(f"model must be a chat model or its name, not {type(model).__name__}.")
+    try:
+        return init_chat_model(model)
+    except Exception as error:
+        raise ConfigError(f"Cannot set up the model {model!r}: {error}") from error

@@ -1,0 +1,14 @@
+-- name: was_forgotten
+SELECT true FROM tombstones WHERE owner = %s AND id::text = %s AND kind = 'record'
+
+-- name: threads
+SELECT o.owner, o.secret, t.thread, t.secret, t.body
+FROM threads t JOIN owners o USING (owner)
+WHERE t.owner = %s OR t.thread = ANY(%s::uuid[])
+
+-- name: delete_owner
+DELETE FROM owners WHERE owner = %s
+
+-- name: bury
+INSERT INTO tombstones (owner, id, kind) SELECT %s, unnest(%s::uuid[]), 'record'
+ON CONFLICT (owner, id) DO UPDATE SET at = excluded.at

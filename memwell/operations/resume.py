@@ -1,0 +1,56 @@
+"""Gathering what a brief needs: a project's records, its latest checkpoint, its workflow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from memwell.checkpointers import PostgresCheckpointer
+from memwell.checkpointers.status import ThreadInfo
+from memwell.nodes.services import Services
+from memwell.nodes.steps import Stepper
+from memwell.policy.brief import Checkpoint, build_brief, project_to_resume, threads_of
+from memwell.policy.identity import Owner
+from memwell.records import Brief, Record
+from memwell.stores.digests import zone_of
+
+_THREADS_READ = 20
+
+
+def resume(
+    services: Services,
+    checkpointer: PostgresCheckpointer,
+    owner: Owner,
+    mention: str | None,
+    current_thread: str | None = None,
+) -> Brief:
+    """The brief for the project that `mention` means, as seen from `current_thread`."""
+    holdings = services.ledger.read(owner)
+    records = list(holdings.records.values())
+    project = project_to_resume(records, mention)
+    recent = checkpointer.threads(owner, limit=_THREADS_READ) if owner.user_id else []
+    thread = _where_work_stopped(
+        [t for t in recent if t.thread_id != current_thread], records, project
+    )
+    workflow = Stepper(services).progress(owner, thread_id=thread.thread_id if thread else None)
+    checkpoint = None
+    if thread:
+        verify = workflow.verify if workflow else []
+        calls = [f"{call['name']}({call['args']})"[:200] for call in thread.unanswered]
+        stopped = thread.status != "finished"
+        checkpoint = Checkpoint(thread.thread_id, thread.saved_at, verify or calls, stopped)
+    now = services.db.now().astimezone(zone_of(holdings.settings, services.policy))
+    progress = workflow.text.splitlines() if workflow else []
+    return build_brief(records, project, now, checkpoint=checkpoint, progress=progress)
+
+
+def _where_work_stopped(
+    threads: Sequence[ThreadInfo], records: Sequence[Record], project: str | None
+) -> ThreadInfo | None:
+    """The latest thread that is about the project, or that was cut short and is about no other."""
+    own = threads_of(records, project)
+    others = {s.thread_id for r in records if r.project not in (None, project) for s in r.sources}
+    for thread in threads:
+        cut_short = thread.status != "finished" and thread.thread_id not in others
+        if project is None or thread.thread_id in own or (cut_short and own):
+            return thread
+    return None

@@ -1,0 +1,354 @@
+"""`User`: one person's memory."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date, datetime
+from typing import Any
+
+from langchain_core.messages import MessageLikeRepresentation, convert_to_messages
+
+from memwell.checkpointers.status import ThreadInfo
+from memwell.errors import InputError
+from memwell.graph.pipeline import Pipeline
+from memwell.nodes.journal import Journal
+from memwell.operations import importing, maintain, maintain_records, reflect
+from memwell.operations.erase import erase
+from memwell.operations.export import Format, Progress, Transfer, export
+from memwell.operations.import_times import DateOrder
+from memwell.operations.maintain_report import Maintenance
+from memwell.operations.reading import File
+from memwell.operations.resume import resume
+from memwell.policy.budget import BudgetReport
+from memwell.policy.choices import Option
+from memwell.policy.graph import Graph
+from memwell.policy.identity import Owner
+from memwell.policy.insights import Insight
+from memwell.policy.listing import listed
+from memwell.policy.progress import Digest
+from memwell.policy.settings import zone
+from memwell.policy.steps import Step
+from memwell.policy.workflows import Workflow
+from memwell.records import Brief, Decision, Kind, Recall, Receipt, Record, Status, Table
+from memwell.stores import queue
+from memwell.stores.grants import AuditEntry, Grant, audit_log, grant, grants, require_write, revoke
+from memwell.stores.holdings import Edit
+from memwell.twins import twin
+
+
+class User:
+    """One person's memory, from `memory.user(user_id)`. Each method has an `a`-prefixed twin.
+
+    Example:
+        ada = memory.user("ada")
+        ada.remember("I prefer aisle seats.")
+        print(ada.recall("Book me a flight: which seat?").text)
+    """
+
+    def __init__(self, pipeline: Pipeline, owner: Owner) -> None:
+        self._pipeline, self._owner = pipeline, owner
+        self._services, self._ledger = pipeline.services, pipeline.services.ledger
+        self._journal = Journal(pipeline.services)
+
+    def __repr__(self) -> str:
+        tenant = f", tenant={self._owner.tenant!r}" if self._owner.tenant else ""
+        return f"User({self._owner.user_id!r}{tenant})"
+
+    # What the user said
+
+    def observe(
+        self,
+        messages: MessageLikeRepresentation | Sequence[MessageLikeRepresentation],
+        *,
+        thread_id: str,
+        at: datetime | None = None,
+    ) -> list[Decision]:
+        """Learn from messages, as the admit node does, and say what became of each claim.
+
+        `at` is when they were said. A message id that the thread has shown before changes nothing.
+        """
+        if thread_id is None or thread_id == "":
+            raise InputError("thread_id must be non-empty text.")
+        if at is not None and not isinstance(at, datetime):
+            raise InputError(f"at must be a datetime, not {type(at).__name__}.")
+        try:
+            several = isinstance(messages, list) or (
+                isinstance(messages, tuple) and not all(isinstance(m, str) for m in messages)
+            )
+            read = convert_to_messages(messages if several else [messages])  # type: ignore[arg-type, list-item]
+        except (ValueError, NotImplementedError, KeyError, TypeError):
+            raise InputError(
+                'Pass text, LangChain messages, or dicts with "role" and "content".'
+            ) from None
+        self._pipeline.limiter.spend(self._owner.key, time.monotonic())
+        self._pipeline.checkpointer.authorize(self._owner, str(thread_id), write=True)
+        return self._pipeline.admitter.observe(self._owner, read, thread_id=str(thread_id), at=at)
+
+    def remember(
+        self,
+        text: str,
+        *,
+        kind: Kind | str | None = None,
+        project: str | None = None,
+        owner: str | None = None,
+    ) -> Decision:
+        """Keep `text` as a record, unless it holds a secret.
+
+        With `owner`, it goes into that user's `project`, which needs their grant to write.
+        """
+        self._pipeline.limiter.spend(self._owner.key, time.monotonic())
+        target = self._owner if owner is None else Owner.named(owner, self._owner.tenant)
+        if target != self._owner:
+            require_write(self._ledger, self._owner, target, project)
+        decision = self._pipeline.admitter.remember(target, text, kind=kind, project=project)
+        if target != self._owner and decision.record and not decision.record.project:
+            return replace(decision, record=None)  # it merged into a record that is not shared
+        return decision
+
+    def recall(
+        self,
+        query: str,
+        *,
+        tokens: int = 4000,
+        project: str | None = None,
+        as_of: datetime | None = None,
+        strategy: str = "hybrid",
+    ) -> Recall:
+        """What memory holds on `query`, as a block of at most `tokens`.
+
+        `strategy` is hybrid, keyword, semantic, recency, priority, graph or temporal.
+        """
+        ranking = self._pipeline.retriever.rank(
+            self._owner, query, project=project, as_of=as_of, strategy=strategy
+        )
+        lead = [] if as_of else self._pipeline.lead(self._owner, query, project)
+        return ranking.block(tokens, lead=lead)
+
+    def records(
+        self,
+        *,
+        kind: Kind | str | None = None,
+        project: str | None = None,
+        status: Status | str | None = "active",
+    ) -> list[Record]:
+        """Records, oldest first. `status=None` gives all. Steps and digests come only by `kind`."""
+        if status == Status.ACTIVE:
+            records = list(self._ledger.read(self._owner).records.values())
+        else:
+            records = self._ledger.versions(self._owner)
+        return Table(listed(records, self._services.db.now(), kind, project, status))
+
+    def history(self, record_id: str) -> list[Record]:
+        """Every version of a record, oldest first. Empty if the user has no such record."""
+        return Table(self._ledger.history(self._owner, record_id))
+
+    def resume(self, project: str | None = None) -> Brief:
+        """Where the work on a project stands: by default, on the one last spoken of."""
+        return resume(self._services, self._pipeline.checkpointer, self._owner, project)
+
+    def threads(self, *, limit: int | None = None) -> list[ThreadInfo]:
+        """The user's threads with their status, the most recently active first."""
+        return self._pipeline.checkpointer.threads(self._owner, limit=limit)
+
+    def explain(self, thread_id: str) -> BudgetReport | None:
+        """Where the tokens of the thread's last model call went, and what was cut and why."""
+        return self._pipeline.pruner.explain(self._owner, thread_id)
+
+    # Privacy
+
+    def forget(self, record_id: str) -> Receipt:
+        """Delete a record, the words it came from, and whatever was derived from it."""
+        return self._pipeline.forget(self._owner, str(record_id))
+
+    def erase(self) -> Receipt:
+        """Delete all of the user's data, threads and key included."""
+        try:
+            return erase(self._services, self._owner)
+        finally:
+            self._pipeline.discard(self._owner)
+
+    def configure(self, *, timezone: str | None = None, opted_out: bool | None = None) -> None:
+        """Set the user's time zone, or stop or restart learning and recall in their runs."""
+        if timezone is not None:
+            zone(timezone)
+        given = {"timezone": timezone, "opted_out": opted_out}
+
+        def write(edit: Edit) -> None:
+            edit.configure(**{name: value for name, value in given.items() if value is not None})
+            if opted_out:
+                queue.discard(edit)
+
+        self._ledger.write(self._owner, write)
+
+    def grant(
+        self,
+        user_id: str,
+        *,
+        thread_id: str | None = None,
+        project: str | None = None,
+        access: str = "read",
+    ) -> None:
+        """Let another user of the tenant "read" or "write" one thread, or one project's records."""
+        grant(self._ledger, self._owner, Grant(user_id, access, thread_id, project))
+
+    def revoke(
+        self, user_id: str, *, thread_id: str | None = None, project: str | None = None
+    ) -> bool:
+        """Withdraw a grant. Returns whether there was one."""
+        return revoke(self._ledger, self._owner, Grant(user_id, "", thread_id, project))
+
+    def grants(self) -> list[Grant]:
+        """What this user has shared, and with whom."""
+        return grants(self._services.db, self._owner)
+
+    def audit(self, *, limit: int = 100) -> list[AuditEntry]:
+        """Denials, grants, exports and deletions on this user's data, newest first."""
+        return audit_log(self._services.db, self._owner, limit)
+
+    def export(
+        self,
+        target: File,
+        *,
+        format: Format | None = None,
+        progress: Progress | None = None,
+    ) -> Transfer:
+        """Write the user's memory as JSON Lines, or as CSV if the name ends in .csv."""
+        return export(self._services, self._owner, target, format=format, progress=progress)
+
+    def import_(
+        self,
+        source: File,
+        *,
+        dates: DateOrder | None = None,
+        encoding: str | None = None,
+        revive: bool = False,
+        progress: Progress | None = None,
+    ) -> Transfer:
+        """Add an export or a chat log to the user's memory: all of it, or on an error nothing.
+
+        `dates` says how to read 01/02/2026. `revive` also brings back what was forgotten since.
+        """
+        return importing.import_file(
+            self._services,
+            self._owner,
+            source,
+            dates=dates,
+            encoding=encoding,
+            revive=revive,
+            progress=progress,
+        )
+
+    # What the agent did
+
+    def steps(
+        self,
+        query: str | None = None,
+        *,
+        thread_id: str | None = None,
+        workflow_id: str | None = None,
+        tag: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        limit: int = 50,
+    ) -> list[Step]:
+        """Tool calls on record, ranked for `query` and `context`."""
+        return self._journal.steps(
+            self._owner,
+            query,
+            thread_id=thread_id,
+            workflow_id=workflow_id,
+            tag=tag,
+            context=context,
+            limit=limit,
+        )
+
+    def workflow(self, workflow_id: str) -> Workflow | None:
+        """The steps, progress and failures of a workflow, across threads."""
+        return self._journal.workflow(self._owner, workflow_id)
+
+    def lessons(self) -> list[Record]:
+        """Errors that tools met, each with what fixed it."""
+        return self._journal.lessons(self._owner)
+
+    def record_choice(
+        self,
+        situation: str,
+        chosen: str,
+        *,
+        options: Sequence[str] = (),
+        project: str | None = None,
+    ) -> Record:
+        """Note a choice among options. Give its id to `record_outcome` later."""
+        return self._journal.record_choice(
+            self._owner, situation, chosen, options=options, project=project
+        )
+
+    def record_outcome(self, choice_id: str, success: bool | float, *, note: str = "") -> Record:
+        """Note how a choice turned out: True, False, or a share from 0 to 1."""
+        return self._journal.record_outcome(self._owner, choice_id, success, note=note)
+
+    def rank_options(self, situation: str, options: Sequence[str] | None = None) -> list[Option]:
+        """Options by their success in similar situations, with evidence and uncertainty."""
+        return self._journal.rank_options(self._owner, situation, options)
+
+    # Over the years
+
+    def maintain(self, *, dry_run: bool = False) -> Maintenance:
+        """Run the maintenance pass for this user alone."""
+        return maintain.maintain(self._services, [self._owner], dry_run=dry_run)
+
+    def pin(self, record_id: str, pinned: bool = True) -> Record:
+        """Keep a record from ever being forgotten automatically."""
+        return maintain_records.pin(self._services, self._owner, record_id, pinned)
+
+    def finish(self, project: str) -> list[Record]:
+        """Mark a project finished, so that its memory retires."""
+        return maintain_records.finish(self._services, self._owner, project)
+
+    def digest(self, start: date | str, end: date | str | None = None) -> Digest:
+        """What happened in a period, given as dates or in words such as "last week"."""
+        return reflect.digest(self._services, self._owner, start, end)
+
+    def profile(self) -> list[Insight]:
+        """Who the user is: facts, preferences, skills and projects, each with its evidence."""
+        return reflect.profile(self._services, self._owner)
+
+    def insights(self) -> list[Insight]:
+        """Recurring topics, habits, tool sequences and progress, each with its evidence."""
+        return reflect.insights(self._services, self._owner)
+
+    def graph(self, *, as_of: datetime | None = None) -> Graph:
+        """The people, places and things that the user spoke of, and how they relate."""
+        return reflect.graph(self._services, self._owner, as_of)
+
+    aobserve = twin(observe)
+    aremember = twin(remember)
+    arecall = twin(recall)
+    arecords = twin(records)
+    ahistory = twin(history)
+    aresume = twin(resume)
+    athreads = twin(threads)
+    aexplain = twin(explain)
+    aforget = twin(forget)
+    aerase = twin(erase)
+    aconfigure = twin(configure)
+    agrant = twin(grant)
+    arevoke = twin(revoke)
+    agrants = twin(grants)
+    aaudit = twin(audit)
+    aexport = twin(export)
+    aimport_ = twin(import_)
+    asteps = twin(steps)
+    aworkflow = twin(workflow)
+    alessons = twin(lessons)
+    arecord_choice = twin(record_choice)
+    arecord_outcome = twin(record_outcome)
+    arank_options = twin(rank_options)
+    amaintain = twin(maintain)
+    apin = twin(pin)
+    afinish = twin(finish)
+    adigest = twin(digest)
+    aprofile = twin(profile)
+    ainsights = twin(insights)
+    agraph = twin(graph)
