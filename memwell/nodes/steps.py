@@ -237,8 +237,9 @@ class Stepper:
             lessons = active(edit.records.values(), Category.LESSON, edit.now)
             for lesson in learn(step, run, lessons, self._db.scanner.redact(request)):
                 edit.put(lesson)
-        for extra in surplus([*(s for s in steps if s.id != step.id), step], settings.keep):
-            edit.put(replace(edit.records[extra.id], status=Status.ARCHIVED))
+        # Archived, not deleted: a deletion would make every process read this user afresh.
+        for record in surplus(edit.records.values(), settings.keep, edit.now):
+            edit.put(replace(record, status=Status.ARCHIVED))
 
 
 def _hint_holders(message: ToolMessage | None) -> tuple[object, ...]:

@@ -18,7 +18,7 @@ from memwell.policy.block import quote
 from memwell.policy.lessons import pertinent, track_record
 from memwell.policy.results import brief
 from memwell.policy.step_ranking import Ranked, rank_steps
-from memwell.policy.steps import Step, active, excerpt, in_run, pairs, steps_in
+from memwell.policy.steps import Step, active, excerpt, flatten, in_run, pairs, steps_in
 from memwell.policy.tokens import Counter, clip
 from memwell.policy.workflows import open_line, tally
 from memwell.records import Category, Hit, Record
@@ -123,7 +123,8 @@ def _progress(records: Mapping[str, Record], moment: Moment, run: Sequence[Step]
 def _steps(records: Mapping[str, Record], moment: Moment, steps: Sequence[Step]) -> Iterator[Hit]:
     told: set[str] = set()
     others = 0
-    for ranked in rank_steps(steps, moment.request, moment.state, moment.newest, moment.earlier):
+    context = flatten(moment.state, str)  # as short as a step's own
+    for ranked in rank_steps(steps, moment.request, context, moment.newest, moment.earlier):
         step = ranked.step
         if in_run(step, moment.thread_id, moment.workflow_id):
             label = f"Step {step.number}"

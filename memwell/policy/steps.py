@@ -162,10 +162,13 @@ def in_run(step: Step, thread_id: str | None, workflow_id: str | None) -> bool:
     return step.thread_id == thread_id or (bool(workflow_id) and step.workflow_id == workflow_id)
 
 
-def surplus(steps: Sequence[Step], keep: int) -> list[Step]:
-    """The steps that go when there are too many. Priority lets one outlast newer ones."""
-    ranked = sorted(steps[:-1], key=lambda step: step.seq + 2 * keep * step.priority)
-    return ranked[: max(len(steps) - keep, 0)]
+def surplus(records: Iterable[Record], keep: int, now: datetime) -> list[Record]:
+    """The steps that are too old or too many. Priority lets one outlast newer ones."""
+    steps = [record for record in records if record.category is Category.STEP and not record.pinned]
+    live = sorted(active(steps, Category.STEP, now), key=lambda record: record.details["seq"])
+    ranked = sorted(live[:-1], key=lambda r: r.details["seq"] + 2 * keep * r.importance)
+    expired = [record for record in steps if record.status_at(now) is Status.EXPIRED]
+    return expired + ranked[: max(len(live) - keep, 0)]
 
 
 def excerpt(step: Step, wanted: Mapping[str, float]) -> str:

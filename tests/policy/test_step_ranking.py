@@ -42,7 +42,9 @@ def test_a_row_beyond_the_summary_is_shown_when_it_is_asked_about():
 
 def test_old_steps_of_low_priority_go_first():
     steps = [step("a", priority=1.0), *noise(4), step("b", priority=0.0)]
-    assert surplus(steps, 4) == steps[1:3]
+    records = [to_record(each, None, timedelta(days=1)) for each in steps]
+    assert surplus(records, 4, NOW) == records[1:3]
+    assert surplus(records, 9, NOW + timedelta(days=2)) == records
 
 
 def lines(steps, tokens=300, **moment):
