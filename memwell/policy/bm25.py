@@ -35,6 +35,22 @@ class Match:
     strength: Floats
 
 
+def bm25(matches: Iterable[Match], documents: int) -> Floats:
+    """The score of each document."""
+    scores = np.zeros(documents, np.float32)
+    for match in matches:
+        scores[match.documents] += match.rarity * match.strength
+    return scores
+
+
+def best(scores: Floats, count: int) -> list[int]:
+    """The documents with the highest scores, highest first, less those that score nothing."""
+    found = np.flatnonzero(scores > 0)
+    if len(found) > count:
+        found = found[scores[found] >= np.partition(scores[found], -count)[-count]]
+    return [int(document) for document in found[np.argsort(-scores[found], kind="stable")[:count]]]
+
+
 class KeywordIndex:
     """Not thread-safe: searching reads buffers that adding may move."""
 
@@ -59,6 +75,11 @@ class KeywordIndex:
                 postings = self._postings[term] = array("I")
             postings.append(document | (count if count < _MAX_COUNT else _MAX_COUNT))
 
+    def rarest(self, terms: Iterable[str], count: int) -> list[str]:
+        """The rarest of these terms that occur in more than one document."""
+        spread = {term: len(self._postings.get(term, ())) for term in terms}
+        return sorted((term for term in spread if spread[term] > 1), key=spread.__getitem__)[:count]
+
     def search(self, terms: Iterable[str], visible: Mask) -> list[Match]:
         """A match for each distinct term, even an absent one, among the `visible` documents."""
         lengths = np.array(self._lengths[: len(visible)], np.float32)
@@ -67,7 +88,7 @@ class KeywordIndex:
         matches = []
         for term in dict.fromkeys(terms):
             postings = np.array(self._postings.get(term, ()), np.intp)
-            postings = postings[postings < len(visible) << _COUNT_BITS]
+            postings = postings[: np.searchsorted(postings, len(visible) << _COUNT_BITS)]
             postings = postings[visible[postings >> _COUNT_BITS]]
             documents, counts = postings >> _COUNT_BITS, (postings & _MAX_COUNT).astype(np.float32)
             damping = _SATURATION * (1 - _LENGTH + _LENGTH * lengths[documents] / average)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from memwell.policy.bm25 import Floats, Mask, Slots
+from memwell.policy.bm25 import Floats, Mask, Slots, bm25
 from memwell.policy.corpus import View
 from memwell.policy.search import Search, Strategy
 from memwell.policy.weights import Weights
@@ -71,6 +71,7 @@ def score(found: Search, weights: Weights, among: Mask) -> Scores:
         "date": period + 0.4 * view.dated.astype(np.float32) if query.asks_when else period,
         "project": project,
         "link": link,
+        "related": found.related,
         "personal": view.personal,
         "brevity": view.brevity,
         "importance": view.importance,
@@ -115,13 +116,13 @@ def _most_pressing(found: Search, among: Mask, keyword: Floats) -> Scores:
 
 def _keywords(found: Search, among: Mask) -> tuple[Floats, Floats]:
     """BM25 as a share of the best, and the share of the query that each item holds."""
-    bm25, coverage = np.zeros((2, len(among)), np.float32)
+    coverage = np.zeros(len(among), np.float32)
     for match in found.matches:
-        bm25[match.documents] += match.rarity * match.strength
         coverage[match.documents] += 1 + match.rarity
     # A long query says much that no one item could hold.
     whole = sum(sorted(1 + match.rarity for match in found.matches)[-4:])
-    return _scaled(bm25 * among), coverage * among / np.float32(whole or 1)
+    keyword = _scaled(bm25(found.matches, len(among)) * among)
+    return keyword, coverage * among / np.float32(whole or 1)
 
 
 def _meaning(found: Search, among: Mask, keyword: Floats) -> tuple[Floats, Floats | None]:

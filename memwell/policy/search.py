@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 
-from memwell.policy.bm25 import Floats, Mask, Match
+import numpy as np
+
+from memwell.policy.bm25 import Floats, Mask, Match, best, bm25
 from memwell.policy.corpus import View
 from memwell.policy.graph import Hop
 from memwell.policy.terms import terms
 
 _MOST_TERMS = 48
+_MOST_QUESTIONS, _MOST_LIFT = 4, 4.0
+_SEEDS, _BRIDGES = 3, 6  # the best matches that lead on to other items, and by how many words each
+_QUESTION = re.compile(r"(?<![^.!?。！？\n])[^.!?。！？\n]+[?？]")
+_OF_THE_USER = re.compile(r"\b(?:my|our|benim)\b|[我私]", re.I)
 _TELLING = "said|say|told|tell|suggest|recommend|advi[sc]e|mention|explain|g[ai]ve|wr[oi]te|list"
 _ASKS_WHEN = re.compile(r"\b(?:when|how long|(?:what|which) (?:year|month|date|day))\b", re.I)
 _ASKS_THE_ASSISTANT = re.compile(
@@ -21,6 +28,7 @@ _ASKS_THE_ASSISTANT = re.compile(
     rf" ?(?:\w+ )?(?:{_TELLING})",
     re.I,
 )
+_PAST = re.compile(r"\b(?:did|was|were|had|ago|ever)\b|以前|之前|上次|当时", re.I)
 _ABOUT_ME = re.compile(r"\b(?:about (?:me|myself)|who am i|who i am)\b", re.I)
 # Words for the act of remembering, which say nothing of what is to be remembered.
 _OF_MEMORY = frozenset(terms("remember recall remind know tell say mention anything everything"))
@@ -50,8 +58,19 @@ class Query:
     work: bool = True
 
     @property
+    def hops(self) -> bool:
+        """Whether to follow the graph. Hybrid does for the likes of "my manager"."""
+        if self.strategy is Strategy.HYBRID:
+            return bool(_OF_THE_USER.search(self.text))
+        return self.strategy is Strategy.GRAPH
+
+    @property
     def asks_when(self) -> bool:
         return bool(_ASKS_WHEN.search(self.text))
+
+    @cached_property
+    def asks_of_the_past(self) -> bool:
+        return bool(_PAST.search(self.text) or (self.period and self.period[1] <= self.now))
 
     @property
     def asks_the_assistant(self) -> bool:
@@ -78,6 +97,7 @@ class Search:
     matches: Sequence[Match]
     speakers: Sequence[int]
     links: Mapping[str, float]
+    related: Floats
     similarity: Floats | None = None
     use: Floats | None = None
     shared: frozenset[str] = frozenset()
@@ -85,16 +105,19 @@ class Search:
 
 def search(view: View, query: Query, archived: Sequence[int], hop: Hop) -> Search:
     """Look the query up by keyword, in these `archived` slots too. The corpus must hold still."""
-    visible, words = _visible(view, query, archived), terms(query.text)
+    if not (hop.names or query.strategy is Strategy.GRAPH):
+        hop = Hop()  # it led to nothing that the query's own words do not find
+    visible, asked = _visible(view, query, archived), terms(query.text)
     names = {number: terms(name)[:1] for name, number in view.corpus.speakers.items()}
-    speakers = [number for number, name in names.items() if name and name[0] in words]
+    speakers = [number for number, name in names.items() if name and name[0] in asked]
     # People seldom say their own name, so as a keyword it would find what others said to them.
     empty = _OF_MEMORY.union(*(names[number] for number in speakers))
-    words = [word for word in words if word not in empty] or words
-    matches = view.corpus.keywords.search(words + terms(" ".join(hop.names)), visible)
+    words = [word for word in asked + terms(" ".join(hop.names)) if word not in empty] or asked
+    matches = view.corpus.keywords.search(words, visible)
     if len(matches) > _MOST_TERMS:
         found = [match for match in matches if len(match.documents)]
         matches = sorted(found, key=lambda match: -match.rarity)[:_MOST_TERMS]
+    matches = _balanced(matches, _QUESTION.findall(query.text), len(view))
     return Search(
         query=query,
         view=view,
@@ -102,7 +125,32 @@ def search(view: View, query: Query, archived: Sequence[int], hop: Hop) -> Searc
         matches=matches,
         speakers=speakers,
         links=hop.records,
+        related=_related(view, matches, visible),
     )
+
+
+def _balanced(matches: list[Match], questions: Sequence[str], slots: int) -> list[Match]:
+    """If several things are asked, lift the words of each so that its best match is as good."""
+    if not 1 < len(questions) <= _MOST_QUESTIONS:
+        return matches
+    groups = [set(terms(question)) for question in questions]
+    tops = [float(bm25([m for m in matches if m.term in group], slots).max()) for group in groups]
+    lifts: dict[str, float] = {}
+    for top, group in sorted(zip(tops, groups, strict=True), key=lambda pair: pair[0]):
+        lifts |= dict.fromkeys(group, min(max(tops) / top, _MOST_LIFT) if top else 1)
+    return [replace(match, strength=match.strength * lifts.get(match.term, 1)) for match in matches]
+
+
+def _related(view: View, matches: Sequence[Match], visible: Mask) -> Floats:
+    """How much each item shares the other words of a best match, which may name the answer."""
+    keywords, asked = view.corpus.keywords, {match.term for match in matches}
+    scores, related = bm25(matches, len(view)), np.zeros(len(view), np.float32)
+    for slot in best(scores, _SEEDS):
+        others = [word for word in terms(view.corpus.items[slot].text) if word not in asked]
+        shared = bm25(keywords.search(keywords.rarest(others, _BRIDGES), visible), len(view))
+        shared[view.message == view.message[slot]] = 0
+        np.maximum(related, shared * (scores[slot] / scores.max() / (shared.max() or 1)), related)
+    return related
 
 
 def _visible(view: View, query: Query, archived: Sequence[int]) -> Mask:
@@ -110,7 +158,8 @@ def _visible(view: View, query: Query, archived: Sequence[int]) -> Mask:
     visible[list(archived)] = True
     if not query.work:
         visible &= ~view.is_work
-    if query.strategy is not Strategy.TEMPORAL:
+    # A plan whose day has gone by is stale, unless the question is what happened.
+    if not (query.strategy is Strategy.TEMPORAL or query.asks_of_the_past):
         visible &= view.expires > now
     if query.looks_back:
         visible &= view.at <= now

@@ -23,6 +23,7 @@ class Weights:
         speaker: Was said by someone whom the query names, or else by the user.
         date: Falls in the period that the query names, or names a time when it asks "when".
         project: Belongs to the project in question.
+        related: Shares rare words with one of the best matches.
         link: Is a record that the knowledge graph leads to from the query.
         personal: Is in the first person, and opens its message.
         brevity: Takes few tokens.
@@ -32,14 +33,15 @@ class Weights:
         use: Was recalled often and lately.
     """
 
-    keyword: float = 0.2
-    semantic: float = 0.4
+    keyword: float = 0.25
+    semantic: float = 0.3
     neighbours: float = 0.7
     sitting: float = 0.4
     answer: float = 0.25
-    speaker: float = 0.5
+    speaker: float = 0.45
     date: float = 0.7
     project: float = 0.3
+    related: float = 0.25
     link: float = 0.5
     personal: float = 0.25
     brevity: float = 0.3

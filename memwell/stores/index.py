@@ -15,12 +15,12 @@ from functools import cached_property
 import numpy as np
 
 from memwell.db import Database
-from memwell.policy.bm25 import Floats, KeywordIndex
+from memwell.policy.bm25 import Floats, KeywordIndex, best, bm25
 from memwell.policy.corpus import Corpus, Item, View, embedded_text
 from memwell.policy.graph import Graph, Hop
 from memwell.policy.identity import Owner
 from memwell.policy.ranking import NEAREST
-from memwell.policy.search import Query, Search, Strategy, search
+from memwell.policy.search import Query, Search, search
 from memwell.policy.terms import terms
 from memwell.policy.tiers import Use
 from memwell.records import Category, Record, Status
@@ -32,7 +32,6 @@ from memwell.stores.vectors import nearest, read_vectors
 
 Shared = Sequence[tuple[Owner, Record]]
 
-_HOPPING = (Strategy.GRAPH, Strategy.HYBRID)
 _DIGESTS_OPENED = 6  # for one query
 
 
@@ -66,7 +65,7 @@ class Index:
             shelf = self._shelve(holdings, shared, past)
             lenders = {record.id: owner for owner, record in shared}
             self._register(lenders, query.now)
-            hop = shelf.graph.hop(query.text) if query.strategy in _HOPPING else Hop()
+            hop = shelf.graph.hop(query.text) if query.hops else Hop()
             found = search(shelf.view, query, archived, hop)
             return replace(found, use=self._use[: len(shelf.view)], shared=frozenset(lenders))
 
@@ -190,11 +189,9 @@ class _Archive:
         self._refresh(holdings)
         if not (self._digests and holdings.cipher):
             return []
-        scores = np.zeros(len(self._digests))
-        for match in self._keywords.search(terms(query.text), np.ones(len(scores), np.bool_)):
-            scores[match.documents] += match.rarity * match.strength
-        best = np.argsort(-scores, kind="stable")[:_DIGESTS_OPENED]
-        digests = [self._digests[number] for number in best if scores[number]]
+        count = len(self._digests)
+        scores = bm25(self._keywords.search(terms(query.text), np.ones(count, np.bool_)), count)
+        digests = [self._digests[number] for number in best(scores, _DIGESTS_OPENED)]
         closed = [id_ for d in digests if d.id not in self._opened for id_ in d.derived_from]
         period = None if query.period in self._periods else query.period
         if closed or period:
