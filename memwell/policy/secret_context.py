@@ -180,7 +180,7 @@ _CLAUSE_END = re.compile(r"[.,;!?\n，。；！]| and | but | so ")
 def stated(text: str, start: int, end: int, *, password: bool) -> Span | None:
     """The value in "my password for the router is …", read to the end of the sentence."""
     lead = text[max(0, start - 40) : start]
-    if re.match(r"""[-"`()\[\]}_=/|>@]|\.\S|'(?!s )|:\S|, \w+[:=]""", text[end : end + 24]):
+    if re.match(r"""[-"`()\[\]}_=/|>@&]|\.\S|'(?!s )|:\S|, \w+[:=]""", text[end : end + 24]):
         return None  # program text, which `assigned` reads
     if not password and _OTHER_KEY.search(lead + text[start:end]):
         return None
@@ -245,7 +245,7 @@ def _stated_value(text: str, token: re.Match[str], password: bool, vague: bool) 
     group = "quoted" if token["quote"] else "bare"
     value = token[group] or ""
     if group == "bare":
-        value = value.rstrip(".,;:?)\"'")
+        value = value.rstrip(".,;:?)\"'`")
     if not value or values.is_stand_in(value) or values.is_expression(value):
         return None
     if password:

@@ -28,6 +28,7 @@ _EXPRESSION = re.compile(
 )
 _REFERENCE = re.compile(
     r"(?i)[a-z][a-z0-9+]*://|arn:|[~.]{0,2}/[\w.-]+/|[a-z]:\\|\$(?:2[aby]\$|argon)|pbkdf2"
+    r"|(?-i:[a-z]+/[a-z\d-]+/[a-z]+/)"
 )
 _TECHNICAL = re.compile(
     r"(?i)(?:sha|md|aes|rsa|utf|base|pbkdf|argon|oauth|pkcs|ipv|wpa|rfc|iso|tls|x|v|u?int|cp)"

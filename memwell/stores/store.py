@@ -12,7 +12,6 @@ import copy
 import json
 import math
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +36,7 @@ from langgraph.store.base import (
 )
 
 from memwell.db import Database
-from memwell.errors import AccessDenied, InputError, ThreadConflict
+from memwell.errors import AccessDenied, InputError
 from memwell.policy.filters import check_filter, matches, namespace_matches
 from memwell.policy.identity import APP, Owner, caller, setting, thread_key
 from memwell.policy.secrets import Scanner
@@ -173,20 +172,9 @@ class MemoryStore(BaseStore):
         return self._rows.thread_owner(thread) if thread else APP
 
     def _write(self, who: Owner, batch: _Batch) -> None:
-        if batch.thread and batch.checkpointed:
-            self._refuse_if_erased(who, batch.thread)
-        self._rows.write(who, batch.entries)
+        self._rows.write(who, batch.entries, batch.thread if batch.checkpointed else None)
         if self._times.is_due((self.ttl_config or {}).get("sweep_interval_minutes") or 1):
             self._rows.sweep(_SWEEP_ROWS)
-
-    def _refuse_if_erased(self, who: Owner, thread: UUID) -> None:
-        # A new run on an old thread id brings its user back with its first checkpoint, which is
-        # written in the background. A run that began before the erase never does.
-        for pause in (0.02, 0.1, 0.4, 1.0, 0):
-            if not self._rows.was_erased(who, thread):
-                return
-            time.sleep(pause)
-        raise ThreadConflict("This run's user was erased, so nothing was stored. Start a new run.")
 
     def _search(self, who: Owner, op: SearchOp, vector: str | None) -> list[Copy]:
         wanted, end = op.filter or {}, min(op.offset + op.limit, _MOST_ROWS)

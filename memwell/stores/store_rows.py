@@ -10,6 +10,7 @@ same round trip and is repeated if they changed, so an erase or a restore needs 
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -17,8 +18,10 @@ from typing import Any
 from uuid import UUID
 
 from langgraph.store.base import SearchItem
+from psycopg.errors import NoDataFound
 
 from memwell.db import EVERYONE, Cipher, Connection, Database, queries
+from memwell.errors import ThreadConflict
 from memwell.policy.cache import BoundedCache
 from memwell.policy.filters import equalities
 from memwell.policy.identity import APP, Owner
@@ -29,6 +32,7 @@ _PARTS = queries(__file__)
 _SQL = {name: text.format(in_sight="true", **_PARTS) for name, text in _PARTS.items()}
 _USER_SQL = {n: text.format(in_sight=_PARTS["of_user"], **_PARTS) for n, text in _PARTS.items()}
 _LABEL_BYTES = 12
+_FIRST_CHECKPOINT_SECONDS = 2.0
 _FIRST = UUID(int=0)
 
 
@@ -56,6 +60,7 @@ class Copy:
     item: SearchItem | None
     fields: list[str]
     expires: bool
+    secret: bytes | None  # its owner's, unless that is the caller or the application
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,7 @@ class _View:
     me: UUID
     app: Cipher
     mine: Cipher | None
+    secret: bytes  # as `owners` has it, behind `mine`
 
     def path(self, namespace: Namespace) -> bytes:
         # Each hash covers the labels before it, so equal labels elsewhere do not look equal.
@@ -79,10 +85,6 @@ class _View:
     def under(self, prefix: Namespace) -> dict[str, bytes]:
         low = self.path(prefix)
         return {"low": low, "high": low + b"\xff" * (_LABEL_BYTES + 1)}
-
-
-class _SecretChanged(Exception):
-    """An owner was erased or restored between a write's preparation and its transaction."""
 
 
 class Rows:
@@ -106,10 +108,10 @@ class Rows:
     ) -> Iterator[Copy]:
         """Candidates for the filter `wanted`, nearest or else newest first, fetched on demand.
 
-        The first query asks for `first` rows, and each later one for eight times as many.
+        The first query asks for `first` rows, and each later one for 16 times as many.
         """
         texts, limit = equalities(wanted, of_filter=True), first
-        seen: set[tuple[UUID, UUID]] = set()
+        seen: set[tuple[int, int]] = set()
 
         def params(view: _View) -> dict[str, Any]:
             tags = {"app_tags": _tags(view.app, texts), "my_tags": _tags(view.mine, texts)}
@@ -117,13 +119,13 @@ class Rows:
 
         while True:
             view, rows = self._ask(who, "nearest" if vector else "newest", params)
-            for *row, covered in rows:
-                if view and not covered and (row[0], row[1]) not in seen:
-                    seen.add((row[0], row[1]))
-                    yield self._open(view, row)
+            for row in rows:
+                if view and not row[-1] and (name := (row[0].int, row[1].int)) not in seen:
+                    seen.add(name)
+                    yield self._open(view, row[:-1])
             if limit is None or len(rows) < limit:
                 return
-            limit *= 8
+            limit *= 16
 
     def namespaces(self, who: Owner, prefix: Namespace) -> set[Namespace]:
         """The namespaces under `prefix` in which `who` sees an item."""
@@ -131,20 +133,27 @@ class Rows:
         items = (self._open(view, row).item for row in rows if view)
         return {item.namespace for item in items if item}
 
-    def write(self, who: Owner, entries: Sequence[Entry]) -> None:
-        """Put and delete in one transaction."""
+    def write(self, who: Owner, entries: Sequence[Entry], thread: UUID | None = None) -> None:
+        """Put and delete in one transaction. `thread` is that of a run that saves checkpoints."""
+        deadline = time.monotonic() + _FIRST_CHECKPOINT_SECONDS
         while True:
             view, seen = self._look_up(who, [(entry.namespace, entry.key) for entry in entries])
             changes = [(e, copy) for e, copy in zip(entries, seen, strict=True) if e.body or copy]
             if not changes:
                 return
-            if view is None or view.mine is None:
-                self._create(APP if view is None else who)
-                continue
-            try:
-                return self._write(view, changes)
-            except _SecretChanged:
-                continue
+            if view and view.mine:
+                if self._write(view, changes):
+                    return
+            elif view and thread and self._db.fetch(who.key, _SQL["buried"], (who.key, thread)):
+                # A new run under an old thread id brings its user back with its first checkpoint,
+                # which is saved in the background. A run from before the erase never does.
+                if time.monotonic() > deadline:
+                    raise ThreadConflict(
+                        "This run's user was erased, so nothing was stored. Start a new run."
+                    )
+                time.sleep(0.02)
+            else:
+                self._create(who if view else APP)
 
     def refresh(self, copies: Sequence[Copy]) -> None:
         """Start the time to live of these copies again."""
@@ -185,10 +194,6 @@ class Rows:
             return APP if owner.user_id is None else owner
         return APP
 
-    def was_erased(self, who: Owner, thread: UUID) -> bool:
-        """Whether `who` had this thread, and has not been back since they were erased."""
-        return bool(self._db.fetch(who.key, _SQL["erased_during"], (who.key, thread)))
-
     def _create(self, owner: Owner) -> None:
         self._db.run(owner.key, lambda conn: self._db.keys.owner(conn, owner))
 
@@ -222,7 +227,8 @@ class Rows:
 
         while True:
             ciphers = {key: self._db.keys.unwrap(secret, key) for key, secret in known.items()}
-            view = _View(me, ciphers[APP.key], ciphers.get(me)) if APP.key in ciphers else None
+            app = ciphers.get(APP.key)
+            view = _View(me, app, ciphers.get(me), known.get(me, b"")) if app else None
             current, rows = self._db.retry(round_trip)
             if current == known:
                 return view, rows
@@ -234,48 +240,55 @@ class Rows:
         return {"me": me, "app": APP.key, "now": self._db.now()}
 
     def _open(self, view: _View, row: Sequence[Any]) -> Copy:
-        return _copy(view.app if row[0] == APP.key else self._db.keys.unwrap(row[2], row[0]), row)
+        owner, _, secret, *_ = row
+        if secret is None:  # the query leaves out those that the view has
+            return _copy(view.mine if view.mine and owner == view.me else view.app, row)
+        return _copy(self._db.keys.unwrap(secret, owner), row)
 
-    def _write(self, view: _View, changes: list[tuple[Entry, Copy | None]]) -> None:
-        trusted, has_vectors = view.me == APP.key, self._db.has_vectors
+    def _write(self, view: _View, changes: list[tuple[Entry, Copy | None]]) -> bool:
+        """Writes nothing and is False if an owner was erased or restored since `view`."""
+        trusted = view.me == APP.key
+        secrets = {view.me: view.secret}
+        statements: list[tuple[str, Any]] = []
         # One order for everyone, so that two batches cannot deadlock.
-        ordered = sorted(((view.id(e.namespace, e.key), e, c) for e, c in changes), key=_by_id)
-        # Trusted code replaces the copy that it sees, so what it read from a user stays theirs.
-        owners = [c.owner if trusted and c and c.item else view.me for _, _, c in ordered]
+        for entry, seen in sorted(changes, key=lambda pair: (pair[0].namespace, pair[0].key)):
+            id_, owner = view.id(entry.namespace, entry.key), view.me
+            if entry.body is None:
+                names = {"id": id_, **self._names(view.me)}
+                statements += (
+                    [("delete", names)] if trusted else [("delete", names), ("hide", names)]
+                )
+                continue
+            if trusted and seen and not seen.item:
+                statements.append(("unhide", [id_]))
+            elif seen and seen.secret:
+                # Trusted code replaces the copy that it sees, so a user's item stays theirs.
+                owner, secrets[seen.owner] = seen.owner, seen.secret
+            cipher = self._db.keys.unwrap(secrets[owner], owner)
+            statements.append(("put", _row(view, cipher, owner, id_, entry, seen)))
+            if self._db.has_vectors:
+                statements.append(("drop_vectors", (owner, id_)))
+            for position, vector in enumerate(entry.vectors):
+                statements.append(("put_vector", (position, vector, owner, id_, entry.at)))
 
-        def transaction(conn: Connection) -> None:
-            ciphers = {}
-            for owner in sorted(set(owners)):
-                if (held := conn.execute(_SQL["hold"], [owner]).fetchone()) is None:
-                    raise _SecretChanged
-                ciphers[owner] = self._db.keys.unwrap(held[0], owner)
-            with conn.pipeline():
-                for owner, (id_, entry, seen) in zip(owners, ordered, strict=True):
-                    if entry.body is None:
-                        names = {"id": id_, **self._names(view.me)}
-                        conn.execute(_SQL["delete"], names)
-                        if not trusted:
-                            conn.execute(_SQL["hide"], names)
-                        continue
-                    if trusted and seen and not seen.item:
-                        conn.execute(_SQL["unhide"], [id_])
-                    conn.execute(_SQL["put"], _row(view, ciphers[owner], owner, id_, entry, seen))
-                    if has_vectors:
-                        conn.execute(_SQL["drop_vectors"], (owner, id_))
-                    for position, vector in enumerate(entry.vectors):
-                        conn.execute(_SQL["put_vector"], (position, vector, owner, id_, entry.at))
+        def round_trip(conn: Connection) -> bool:
+            try:
+                with conn.pipeline():  # its statements form one transaction
+                    self._db.enter(conn, EVERYONE if trusted else view.me)
+                    for name, params in [*(("hold", one) for one in secrets.items()), *statements]:
+                        conn.execute(_SQL[name], params)
+            except NoDataFound:
+                return False
+            return True
 
-        self._db.run(EVERYONE if trusted else view.me, transaction)
+        return self._db.retry(round_trip)
 
 
 def read_items(conn: Connection, owner: Owner, cipher: Cipher) -> list[SearchItem]:
     """The owner's own items, oldest first, with those that have expired and wait for the sweep."""
-    copies = (_copy(cipher, row) for row in conn.execute(_SQL["of_owner"], [owner.key]))
+    rows = conn.execute(_SQL["of_owner"], {"me": owner.key, "app": APP.key})
+    copies = (_copy(cipher, row) for row in rows)
     return [copy.item for copy in copies if copy.item]
-
-
-def _by_id(change: tuple[UUID, Entry, Copy | None]) -> UUID:
-    return change[0]
 
 
 def _tags(cipher: Cipher | None, texts: Sequence[str]) -> list[int]:
@@ -303,9 +316,9 @@ def _row(
 
 
 def _copy(cipher: Cipher, row: Sequence[Any]) -> Copy:
-    owner, id_, _, sealed, created_at, updated_at, expires, score = row
+    owner, id_, secret, sealed, created_at, updated_at, expires, score = row
     if sealed is None:
-        return Copy(owner, id_, None, [], expires)
+        return Copy(owner, id_, None, [], expires, secret)
     body = cipher.open_json(sealed, "store_items", owner, id_)
     item = SearchItem(body["namespace"], body["key"], body["value"], created_at, updated_at, score)
-    return Copy(owner, id_, item, body["fields"], expires)
+    return Copy(owner, id_, item, body["fields"], expires, secret)

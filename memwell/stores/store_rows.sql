@@ -22,7 +22,8 @@ CASE i.owner WHEN %(app)s THEN i.tags @> %(app_tags)s::integer[]
     LIMIT 1) IS NOT NULL)
 
 -- name: columns
-i.owner, i.id, (SELECT secret FROM owners o WHERE o.owner = i.owner), i.body,
+i.owner, i.id, CASE WHEN i.owner NOT IN (%(me)s, %(app)s)
+                    THEN (SELECT secret FROM owners o WHERE o.owner = i.owner) END, i.body,
 i.created_at, i.updated_at, i.ttl IS NOT NULL
 
 -- name: secrets
@@ -73,10 +74,10 @@ WHERE i.indexed AND {live}
 
 -- name: of_owner
 SELECT {columns}, NULL::float8 FROM store_items i
-WHERE i.owner = %s AND i.body IS NOT NULL ORDER BY i.created_at, i.id
+WHERE i.owner = %(me)s AND i.body IS NOT NULL ORDER BY i.created_at, i.id
 
 -- name: hold
-SELECT secret FROM owners WHERE owner = %s FOR KEY SHARE
+SELECT hold_secret(%s, %s)
 
 -- name: put
 INSERT INTO store_items (owner, id, path, tags, indexed, created_at, updated_at, ttl, expires_at, body)
@@ -124,6 +125,5 @@ RETURNING true
 -- name: thread_owner
 SELECT o.owner, o.secret, o.body FROM threads t JOIN owners o USING (owner) WHERE t.thread = %s
 
--- name: erased_during
-SELECT true FROM tombstones t
-WHERE t.owner = %s AND t.id = %s AND NOT EXISTS (SELECT FROM owners o WHERE o.owner = t.owner)
+-- name: buried
+SELECT true FROM tombstones WHERE owner = %s AND id = %s

@@ -7,13 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypedDict
 
+import psycopg
 import pytest
 from langgraph.config import get_store
 from langgraph.graph import START, StateGraph
 from langgraph.store.base import GetOp, PutOp
+from langgraph.types import Command, interrupt
 
+from memwell.checkpointers import PostgresCheckpointer
 from memwell.db import EVERYONE
-from memwell.errors import AccessDenied, ConfigError, InputError
+from memwell.errors import AccessDenied, ConfigError, InputError, ThreadConflict
 from memwell.policy.identity import APP, Owner
 from memwell.policy.settings import Policy
 from memwell.stores.embedder import Embedder
@@ -241,6 +244,49 @@ def test_items_go_with_their_owner_in_every_process(store, db, open_db):
     ada = Owner("ada")
     own = db.run(ada.key, lambda conn: read_items(conn, ada, db.keys.find(conn, ada.key)))
     assert keys(own) == ["b"]
+
+
+def test_a_run_resumed_without_its_user_id_still_acts_for_the_threads_owner(store, db):
+    def node(state):
+        get_store().put(NOTES, interrupt("which key?"), {"by": "ada"})
+
+    graph = graph_of(node, store, checkpointer=PostgresCheckpointer(db))
+    graph.invoke({}, {"configurable": {"thread_id": "t", "user_id": "ada"}})
+    graph.invoke(Command(resume="a"), {"configurable": {"thread_id": "t"}})
+    assert [values(store.for_user(user)) for user in ("ada", "bob")] == [["ada"], []]
+
+
+@pytest.mark.slow
+def test_a_run_in_flight_cannot_store_for_a_user_who_was_erased(store, db):
+    erasing = [True]
+
+    def node(state):
+        if erasing and erasing.pop():
+            db.fetch(EVERYONE, "DELETE FROM owners WHERE owner = %s", [Owner("ada").key])
+        get_store().put(NOTES, "a", {"by": "ada"})
+
+    graph = graph_of(node, store, checkpointer=PostgresCheckpointer(db))
+    config = {"configurable": {"thread_id": "t", "user_id": "ada"}}
+    with pytest.raises(ThreadConflict):
+        graph.invoke({}, config, durability="sync")
+    assert values(store) == []
+    graph.invoke({}, config)
+    assert values(store) == ["ada"]
+
+
+def test_a_write_that_meets_a_new_secret_is_sealed_again(db, open_db):
+    ada, other = MemoryStore(db).for_user("ada"), MemoryStore(open_db()).for_user("ada")
+    ada.put(NOTES, "a", {"by": "old"})
+    with psycopg.connect(db.url) as eraser, ThreadPoolExecutor() as workers:
+        db.enter(eraser, EVERYONE)
+        eraser.execute("DELETE FROM owners WHERE owner = %s", [Owner("ada").key])
+        write = workers.submit(ada.put, NOTES, "b", {"by": "new"})
+        blocked = "SELECT FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+        while not write.done() and not eraser.execute(blocked).rowcount:
+            pass
+        eraser.commit()
+        write.result()
+    assert values(other) == ["new"]
 
 
 def test_a_secret_reaches_neither_a_row_nor_the_embedder(store, model, url, schema):

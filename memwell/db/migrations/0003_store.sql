@@ -25,3 +25,13 @@ CALL protect('store_items');
 CREATE POLICY shared ON store_items FOR SELECT
 USING (owner = 'd833e06f-71eb-3ea4-4ea7-6f806462a8b6'
        AND (SELECT current_setting('memwell.owner', true) <> ''));
+
+-- Keeps an erase waiting, or fails if the secret is not the one that the caller sealed with. That
+-- lets a write go out in one round trip.
+CREATE FUNCTION hold_secret(who uuid, expected bytea) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM owners WHERE owner = who AND secret = expected FOR KEY SHARE;
+    IF NOT FOUND THEN
+        RAISE no_data_found;
+    END IF;
+END $$;
