@@ -1,6 +1,6 @@
 """Asking a chat model for the claims that the rules miss.
 
-The model only proposes. Each claim has to quote the user, and `policy.admission` checks it.
+The model only proposes. Each claim has to quote the user, and `policy.extracted` checks it.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.json import parse_json_markdown
 
 from memwell.nodes.flow import ask, run
-from memwell.policy.admission import CLAIMABLE
+from memwell.policy.extracted import CLAIMABLE
 from memwell.policy.claims.claim import USER, Claim
 from memwell.records import Category, Record, Said, TaskState
 

@@ -54,13 +54,14 @@ def asks_to_continue(text: str) -> bool:
 def project_to_resume(records: Iterable[Record], mention: str | None) -> str | None:
     """The project that a name or a request means. With no word on it, the latest one."""
     projects = Projects(records)
+    latest = projects.latest() or projects.latest(finished=True)
     if mention and asks_to_continue(mention):
         rest = Phrase(mention).cut(_CONTINUES)[2] or Phrase(mention).cut(_ASKS_WHERE)[2]
         mention = rest.cut("my|our|the|on|with")[2].without("on|with").text or rest.text
-        return projects.find(mention) or projects.latest()
+        return projects.find(mention) or latest
     if not mention:
-        return projects.latest()
-    return projects.find(mention) or (projects.latest() if is_vague(mention) else None) or mention
+        return latest
+    return projects.find(mention) or (latest if is_vague(mention) else None) or mention
 
 
 def threads_of(records: Iterable[Record], project: str | None) -> set[str]:

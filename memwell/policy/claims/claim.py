@@ -10,6 +10,7 @@ from enum import Enum, auto
 from memwell.records import Category, Kind, Said, TaskState
 
 USER = "user"
+HEDGED = 0.5  # the confidence of "I think…"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -28,6 +28,14 @@ CHANGE = (
     r"now|nowadays|actually|instead(?! of)|anymore|any more|(?:no|any) longer|these days|after all"
     r"|changed my mind|change of plans?|second thoughts?|scratch that"
 )
+UNDERTAKING = either(lex.UNDERTAKINGS)
+CONDITION = (
+    r"allergic|allerg(?:y|ies)|\S*intoleran(?:t|ces?)|anaphyla\S+|co?eliac|diabet(?:ic|es)"
+    r"|asthma(?:tic)?|epilep\S+|pregnant|vegan|vegetarian|pesc[ae]tarian|kosher|halal|teetotal\S*"
+    r"|wheelchair|colou?r-?blind|blind|deaf|dyslexi[ac]|disability|disorder|syndrome|disease"
+    r"|chronic|\S+itis|\S*phobi[ac]|injury|medication|medical condition|sensitiv(?:e to|ity)"
+    r"|migraines|impair(?:ed|ment)|(?:gluten|dairy|nut)-free"
+)
 _DEICTIC = (
     r"(?:this|these|those)(?! (?:days|kinds?|types?|sorts?|week|month|year|morning|\w+day)\b)"
     r"|here|above|below|following|attached|your?|yours"
@@ -36,7 +44,8 @@ _DEICTIC = (
 _TRAILING = (
     r"(?:now|nowadays|instead|anymore|any more|any longer|these days|after all|too|as well|a lot|yet"
     r"|very much|so much|at all|again|though|already|first|next|best|most|more|better|in general"
-    r"|from now on|going forward|everywhere|please|today|yesterday|last \S+|this \S+|earlier|,)"
+    r"|from now on|going forward|everywhere|please|today|yesterday|(?:last|this) (?:\S+day|week|month|morning|night)"
+    r"|earlier|,)"
 )
 _USING = r"(?:to )?(?:use|using|go(?:ing)? (?:with|for)|stick(?:ing)? (?:with|to))|to have|having"
 
@@ -98,7 +107,7 @@ def dated(phrase: Phrase, now: datetime) -> tuple[When | None, Phrase]:
         return None, phrase
     earliest = find_when(phrase.text, now) or when
     head = Phrase(phrase.text[: earliest.span[0]])
-    link = r"(?:by|on|for|before|until|till|at|in|to|from|due|no later than|the|end of|,|-)"
+    link = r"(?:by|on|for|before|until|till|at|in|to|from|due|no later than|the|end of|[,:-])"
     return when, head.before(rf"{link}(?: {link})*$")
 
 

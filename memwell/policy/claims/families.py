@@ -2,7 +2,7 @@
 
 "I've decided on MongoDB" does not say what it decides. Grammar can't tell that it bears on "I prefer
 PostgreSQL" and not on "I prefer Python"; a list of families can. It is one kind of evidence among
-several (see `consolidation.relate.rivalry`), and never decides what is admitted.
+several (see `consolidation.rivals`), and never decides what is admitted.
 """
 
 from __future__ import annotations

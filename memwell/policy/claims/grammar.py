@@ -56,10 +56,11 @@ _FILLER = (
     r"|to be (?:honest|clear)|(?:good|bad|great) news|whereas|because(?= i | we )(?!.* ,)"
     r"|(?:no|good|great|right|(?:\S+ )?(?:update|correction|reminder|note|status))(?= [:,-])"
 )
+_AS_A_RULE = r"by default|in general|as a rule|(?:most|all) of the time"
 _FRONTED = (
     r"change of plans?|(?:on )?second thoughts?|scratch that|going forwards?|moving forward"
-    r"|from (?:now|here|today) on(?:wards?)?|in (?:the )?future|these days|right now|by default"
-    r"|in general|as a rule|(?:most|all) of the time|after all|in the end|for now|so far|next up"
+    r"|from (?:now|here|today) on(?:wards?)?|in (?:the )?future|these days|right now"
+    rf"|{_AS_A_RULE}|after all|in the end|for now|so far|next up"
     r"|henceforth|tomorrow|today|tonight|yesterday"
     r"|(?:next|this|last|every|each) (?:\w+day|week|weekend|month|year|morning|evening|night)"
 )
@@ -100,10 +101,26 @@ class Clause:
         return f"{self.subject.text}{gap}{self.predicate.text}"
 
     @property
+    def body(self) -> Phrase:
+        """The clause after its lead."""
+        return self.whole[len(self.lead) :]
+
+    @property
+    def action(self) -> Phrase:
+        """The verb and what follows it."""
+        return self.predicate[max(len(self.predicate) - len(self.rest) - 1, 0) :]
+
+    @property
+    def habitual(self) -> bool:
+        """Whether it is marked as what happens as a rule."""
+        marked = self.mood is Mood.HABIT or self.lead.has(_AS_A_RULE)
+        return marked or (self.present and bool(self.adverbs & lex.HABIT_ADVERBS))
+
+    @property
     def by_speaker(self) -> bool:
         """Whether the subject is "I" or "we", or left out as in a diary: "Sent the invoice"."""
         diary = not self.subject and not self.imperative and bool(self.verb)
-        return diary or self.subject.last in lex.SPEAKER
+        return diary or self.subject.last in lex.SPEAKER or self.subject.fits("(?:my|our) team")
 
     @property
     def imperative(self) -> bool:
@@ -131,12 +148,15 @@ def clauses(sentence: str) -> list[Clause]:
         if word not in _BOUNDARIES or at <= start:
             continue
         left = parse(phrase[start:at], found[-1] if found else None)
-        if left.verb and _starts_clause(left, word, phrase[at + 1 :]):
+        joins = word not in ("yet", "so", "plus") or phrase[at - 1 :].starts(r", \S+|\S+ \S+ (?:i|we|the|please|can)")
+        if joins and left.verb and _starts_clause(left, word, phrase[at + 1 :]):
             found.append(left)
             start = at + 1
     last = parse(phrase[start:], found[-1] if found else None)
     if sentence.rstrip("!. ").endswith(("?", "？")) and not any(c.question for c in found):
         last = replace(last, question=True)
+    if found and last.verb in ("be", "have", "do") and not last.rest and last.negated:
+        last = replace(last, verb=found[-1].verb, rest=found[-1].rest)  # "A is done, B isn't"
     return [*found, last]
 
 
@@ -160,8 +180,7 @@ def parse(phrase: Phrase, previous: Clause | None = None) -> Clause:
 
 
 def _trim(phrase: Phrase) -> Phrase:
-    while (shorter := phrase.without(_FILLER)) is not phrase:
-        phrase = shorter
+    phrase = phrase.skip(_FILLER)
     while phrase.last in _PUNCTUATION - {")", ":"}:
         phrase = phrase[:-1]
     return phrase
@@ -171,9 +190,8 @@ def _front(whole: Phrase) -> tuple[Phrase, Phrase]:
     """Split off what is put before the subject: "Actually, on Fridays | I work late"."""
     body = whole
     while body:
-        shorter = body.without(rf"(?:{_FRONTED})(?! is| 's)|[,:-]|please|kindly")
-        if shorter is body:
-            shorter = body[_adjunct_length(body) :]
+        shorter = body.skip(rf"(?:{_FRONTED})(?! is| 's)|[,:-]|please|kindly")
+        shorter = shorter[_adjunct_length(shorter) :]
         if len(shorter) == len(body):
             break
         body = shorter
@@ -205,6 +223,10 @@ def _verb_position(body: Phrase) -> int | None:
     start = next((at for at, w in enumerate(words) if not lex.is_adverb(w) and w != "no"), 0)
     if _opens_with_verb(words[start:], None if finite is None else finite - start):
         return start
+    if finite is None and start and words[start - 1] in ("always", "never"):
+        # "Always italicise titles" is an order; "Always good to hear" is not.
+        adjective = words[start] in lex.PREPOSITIONS or body[start + 1 :].starts("to|for|when|$")
+        return None if adjective else start
     for at in range(1, len(words) if finite is None else finite):
         if words[at] in lex.SPEAKER and words[at - 1] == "and":
             return at + 1
@@ -233,8 +255,18 @@ def _opens_with_verb(words: list[str], finite: int | None) -> bool:
     if words[-1] in _BARE_STATE and following not in _AFTER_VERB:
         return False
     if word in lex.VERBS:
-        return lex.VERBS[word][1] is not Form.THIRD
-    return following in lex.DETERMINERS - {"that"} and lex.verb(word)[1] is Form.PAST
+        later_verb = any(_is_plural_verb(words, at) for at in range(2, min(len(words), 4)))
+        return lex.VERBS[word][1] is not Form.THIRD and (following in _AFTER_VERB or not later_verb)
+    closed = word in _BEFORE_NOUN or word.endswith("s")
+    return not closed and following in (lex.DETERMINERS - {"that"}) | {"me", "out", "up"}
+
+
+def _is_plural_verb(words: list[str], at: int) -> bool:
+    """Whether a bare verb agrees with a plural before it, as in "notifications now work"."""
+    before = next((word for word in reversed(words[:at]) if not lex.is_adverb(word)), "")
+    plural = before.endswith("s") and before not in lex.PREPOSITIONS | lex.DETERMINERS | {"us"}
+    is_verb = lex.VERBS.get(words[at], ("", None))[1] is Form.BASE or words[at + 1 : at + 2] == ["me"]
+    return is_verb and (plural or before in ("people", "children"))
 
 
 def _is_finite_verb(words: list[str], at: int, *, sure: bool) -> bool:
@@ -243,8 +275,7 @@ def _is_finite_verb(words: list[str], at: int, *, sure: bool) -> bool:
     following = words[at + 1] if at + 1 < len(words) else ""
     if words[at - 1] in _BEFORE_NOUN - lex.DEMONSTRATIVES or following in ("of", "and", ","):
         return False
-    plural = words[at - 1].endswith("s") or words[at - 1] in ("people", "children")
-    agrees = form in (Form.THIRD, Form.PAST) or (form is Form.BASE and plural and base in lex.VERBS)
+    agrees = form in (Form.THIRD, Form.PAST) or _is_plural_verb(words, at) or following == "me"
     if sure:
         reports = base in lex.REPORTING and following not in lex.AUXILIARIES
         return agrees and (following in _AFTER_VERB or reports)
@@ -255,45 +286,49 @@ def _verb_group(clause: Clause) -> Clause:
     """Read auxiliaries, negation and verbs like "need to", up to the verb that carries meaning."""
     words = clause.predicate.words
     adverbs = {word for word in clause.lead.words if lex.is_adverb(word)}
-    at, mood, past, perfect, negated = 0, Mood.PLAIN, False, False, False
+    at, mood, past, perfect = 0, Mood.PLAIN, False, False
     while at < len(words):
         word = words[at]
-        following = _next_content(words, at + 1)
-        base, form = lex.verb(word)
-        if word in ("not", "never", "no"):
-            negated = True
-            adverbs.add(word)
-        elif lex.is_adverb(word) and at + 1 < len(words):
+        if word in ("not", "no") or (lex.is_adverb(word) and at + 1 < len(words)):
             adverbs.add(word)
         elif word in lex.MODALS:
             mood = _MOODS[word]
-        elif _is_helper(word, following, words[at + 1 : at + 2] == ["not"]):
+        elif _is_helper(word, _next_content(words, at + 1), words[at + 1 : at + 2] == ["not"]):
             past |= word in ("did", "was", "were", "had")
             perfect |= word in lex.HAVE
         elif chained := _chained_mood(words, at, mood):
-            past |= form is Form.PAST and chained in (Mood.WANT, Mood.HABIT) and not perfect
-            past |= word in ("had", "needed")
+            past |= word in ("had", "needed", "wanted", "hoped", "tried", "tended")
             mood = mood if mood in (Mood.MIGHT, Mood.DECIDED) else chained
+            adverbs.update(words[at + 1 : words.index("to", at)])
             at = words.index("to", at)
         else:
-            bare_state = word in _BARE_STATE and at == len(adverbs & set(words[:at]))
-            copula = word in lex.BE or word == "'s" or (bare_state and bool(clause.subject))
-            past |= word in ("was", "were") or (form is Form.PAST and not perfect and not copula)
-            if word in lex.UNCHANGING and perfect:
-                form = Form.PARTICIPLE
-            return replace(
-                clause,
-                verb="be" if copula else base,
-                form=Form.BASE if copula else form,
-                rest=clause.predicate[at + (word not in _BARE_STATE or not copula) :],
-                mood=mood,
-                past=past,
-                perfect=perfect,
-                negated=negated,
-                adverbs=frozenset(adverbs),
-            )
+            read = replace(clause, mood=mood, past=past, perfect=perfect)
+            return _main_verb(read, at, adverbs)
         at += 1
     return clause
+
+
+def _main_verb(clause: Clause, at: int, adverbs: set[str]) -> Clause:
+    words = clause.predicate.words
+    word = words[at]
+    verb, form = lex.verb(word)
+    # Notes leave out the copula: "Captions done".
+    elided = word in _BARE_STATE and bool(clause.subject) and adverbs.issuperset(words[:at])
+    if elided or word in lex.BE or word == "'s":
+        verb, form = "be", Form.BASE
+        if clause.predicate[at + 1 :].starts("(?:still |really |just )?(?:not(?! only)|no longer)"):
+            adverbs.add("not")
+    elif word in lex.UNCHANGING and clause.perfect:
+        form = Form.PARTICIPLE
+    return replace(
+        clause,
+        verb=verb,
+        form=form,
+        rest=clause.predicate[at + (not elided) :].without("not|no longer"),
+        past=clause.past or word in ("was", "were") or (form is Form.PAST and not clause.perfect),
+        negated=not adverbs.isdisjoint(("not", "never", "no")),
+        adverbs=frozenset(adverbs),
+    )
 
 
 def _next_content(words: list[str], at: int) -> str:
@@ -331,12 +366,14 @@ def _chained_mood(words: list[str], at: int, mood: Mood) -> Mood | None:
 
 def _shares_subject(previous: Clause, clause: Clause) -> bool:
     """Whether "… and work at Acme" goes on with the same subject, and is not an order."""
-    if clause.lead or previous.question:
+    if clause.lead or previous.question or clause.question:
         return False
     if not clause.imperative:
         return clause.form is not Form.ING or clause.predicate.first in lex.AUXILIARIES
     asks = clause.rest.has("me|your") or clause.verb in ("recommend", "suggest", "help", "explain")
-    return previous.subject.last in lex.SPEAKER and not asks
+    if previous.subject.last in lex.SPEAKER:
+        return not asks
+    return Phrase(previous.whole.through(clause.whole[:1]))[-2:].first == "and"
 
 
 def _starts_clause(left: Clause, boundary: str, after: Phrase) -> bool:

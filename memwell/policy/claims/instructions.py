@@ -1,21 +1,27 @@
-"""Standing instructions: orders to the agent that outlast the reply they come with."""
+"""Standing instructions: orders to the agent that outlast the reply they come with.
+
+An instruction goes into every prompt, so the rule is strict. It takes an order, a mark that the
+order recurs, and a subject matter that is the agent's work rather than the listener's life.
+"""
 
 from __future__ import annotations
 
+from memwell.policy.claims import lexicon as lex
 from memwell.policy.claims.claim import Footing, Statement
-from memwell.policy.claims.cues import RECURRING, Setting, points_at_context, stated
+from memwell.policy.claims.cues import RECURRING, Setting, bare, points_at_context, stated
 from memwell.policy.claims.grammar import Clause, Mood, parse
 from memwell.policy.claims.phrase import Phrase
 from memwell.records import Category, Kind
 
-_POLITE = (
+_FRAMES = (
     r"(?:can|could|would|will) you(?: please| mind)?"
     r"|(?:i|we) (?:\S+ ){0,2}(?:want|need|like|prefer|expect|rather|appreciate)(?: it)?"
     r"(?: if| that| when| for)? you(?: to| would| could)?"
+    r"|(?:make|be) sure(?: that)? (?:you|to)|(?:remember|try|do not forget) to"
 )
 _ONWARD = (
     r"from (?:now|here|today) on(?:wards?)?|(?:going|moving) forwards?|in (?:the |all )?future"
-    r"|by default|henceforth|at all times|as a rule|no matter|under (?:any|no) circumstances"
+    r"|by default|henceforth|at all times|as a rule|under (?:any|no) circumstances"
 )
 _EACH_TIME = r"whenever|(?:every|each|any) time|anytime|unless i|(?:before|when|after) you"
 _OFTEN = r"daily|weekly|monthly|fortnightly|quarterly|nightly"
@@ -23,116 +29,122 @@ _REPORTS = r"summar(?:y|ies)|(?:update|report|digest|reminder|recap|rundown|brie
 _REPLIES = r"answers|replies|responses|explanations|(?:every|each) (?:answer|reply|response)"
 _THIS_THREAD = (
     r"(?:for|in|during|throughout) (?:the rest of )?(?:this|our) (?:chat|conversation|thread|session)"
-    r"|for now|this time|just this once|for today"
+    r"|for now|for today"
 )
-_MAKING = [
-    "write",
-    "create",
-    "make",
-    "generate",
-    "build",
-    "design",
-    "draft",
-    "plan",
-    "list",
-    "find",
-    "explain",
-    "show",
-    "calculate",
-]
+_ONE_OFF = lex.words("write create make generate build design draft plan list find explain calculate")
+_ANSWERING = lex.words(
+    """use include add mention suggest recommend give send ask write show put apologize apologise
+    explain repeat quote cite list start end open answer reply translate summarize summarise"""
+)
+# Advice and encouragement are orders too, but about the listener's own life.
+_ADVISING = lex.words(
+    "believe forget lose let quit hesitate worry doubt dream enjoy stay remember try mind settle"
+)
+_LISTENER = (
+    r"yourself|us|you (?:need|want|feel|love|go|get|have|are|can|do$)|(?:give|keep it) up|never$"
+    rf"|your (?!(?:\S+ )?(?:{_REPLIES}|answer|sources?|reasoning|work\S*|steps|code|output|tone)\b)\S+"
+)
 
 
 def instruction(clause: Clause, setting: Setting) -> list[Statement]:
     """An order with a mark that it recurs: always, never, every week, whenever, from now on."""
     order = _order(clause)
-    if order is None or order.whole.starts(r"never ?mind|(?:do not|never) (?:worry|bother|be)"):
+    if order is None or _is_advice(clause, order):
         return []
     # In "write a job that runs every day", it is the job that recurs.
-    main = order.rest.before(r"that|which|who|why|how|where|what|whether|if|so|:")
-    footing = Footing.NOTHING
-    if not _recurs(clause, order, main):
-        if not _sets_manner(order) or points_at_context(order.rest):
-            return []
-        footing = Footing.NO_REQUEST
-    stop = order.verb in ("stop", "quit")
-    naming = _names_the_user(order)
-    content = order.rest if order.verb in ("stop", "quit", "be") else order.predicate
-    schedule = order.whole.cut(rf"{RECURRING}|{_OFTEN}")[1]
+    main = bare(order.rest.before(r"that|which|who|why|how|where|what|whether|if|so|:"))
+    for_thread = clause.whole.has(_THIS_THREAD) and (order.verb in _ANSWERING or order.verb == "keep")
+    standing = for_thread or _is_marked(clause, order) or _recurs(order, main)
+    if not standing and not _sets_manner(order):
+        return []
+    stops = order.verb in ("stop", "quit")
+    content = order.rest if stops or not order.imperative else order.action
+    schedule = clause.whole.cut(rf"{RECURRING}|{_OFTEN}")[1]
     marks = rf"{RECURRING}|{_OFTEN}|{_ONWARD}|always|never|ever|anymore|instead|again"
-    return [
-        stated(
-            clause,
-            Category.INSTRUCTION,
-            "a standing instruction",
-            value=" ".join(part.text for part in content.split(marks)),
-            attribute="form of address" if naming and not order.negated else None,
-            purpose=clause.lead.before(_ONWARD).text if not schedule else "",
-            action=schedule.low,
-            negated=order.negated or stop,
-            change=stop or clause.whole.has("instead|anymore|any more|no longer|actually"),
-            exclusive=not clause.whole.has("also|too|as well"),
-            footing=footing,
-            kind=Kind.WORKING if clause.whole.has(_THIS_THREAD) else None,
-        )
-    ]
+    statement = stated(
+        clause,
+        Category.INSTRUCTION,
+        "a standing instruction",
+        value=" ".join(part.text for part in content.split(marks)),
+        attribute="form of address" if _names_the_user(order) and not order.negated else None,
+        purpose="" if schedule else clause.lead.before(rf"{_ONWARD}|please").text,
+        action=schedule.low,
+        negated=order.negated or stops,
+        change=stops or clause.whole.has("instead|anymore|any more|no longer|actually"),
+        exclusive=not clause.whole.has("also|too|as well"),
+        footing=Footing.NOTHING if standing else Footing.NO_REQUEST,
+        kind=Kind.WORKING if for_thread else None,
+    )
+    return [statement]
 
 
 def _order(clause: Clause) -> Clause | None:
     """The clause as an order, however politely it was put."""
-    body = clause.whole[len(clause.lead) :]
-    if (asked := body.without(_POLITE)) is not body:
+    if asked := clause.body.after(_FRAMES):
         return parse(asked)
     if clause.question:
         return None
-    if clause.imperative or (clause.subject.low == "you" and clause.mood in (Mood.MUST, Mood.CAN)):
+    told = clause.subject.low == "you" or clause.subject.has(_REPLIES)
+    if clause.imperative or (told and clause.mood is Mood.MUST):
         return clause
-    if clause.subject.has(_REPLIES) and clause.mood is Mood.MUST:
+    if clause.subject.low == "you" and clause.verb == "call" and clause.mood is Mood.CAN:
         return clause
     wishes = clause.verb in ("want", "need", "expect") or clause.mood in (Mood.WOULD, Mood.WANT)
     if clause.by_speaker and wishes and not clause.past:
         return clause if clause.rest.has(rf"{_REPORTS}|{_REPLIES}") else None
-    if not clause.verb and clause.whole.starts("always|never|no more"):
-        return parse(Phrase(clause.whole.text.replace(clause.whole[:2].text, "stop", 1)))
+    if not clause.verb and (banned := clause.body.match(r"no more (?P<it>.+)")):
+        return parse(Phrase(f"stop {banned['it'].text}"))
     return None
 
 
-def _recurs(clause: Clause, order: Clause, main: Phrase) -> bool:
+def _is_advice(clause: Clause, order: Clause) -> bool:
+    if order.form is not lex.Form.BASE or order.perfect or order.action.starts("been|feel free"):
+        return True
+    if not order.verb or not order.rest or order.action.has(_LISTENER) or clause.lead.has(_LISTENER):
+        return True
+    return order.verb in _ADVISING and not order.rest.starts("me")
+
+
+def _is_marked(clause: Clause, order: Clause) -> bool:
+    """Whether an adverb or an opening phrase makes the order a rule."""
+    lead = clause.lead
     if order.adverbs & {"always", "never", "ever", "longer"} or _names_the_user(order):
         return True
-    if clause.lead.has(rf"{_ONWARD}|{_EACH_TIME}|{RECURRING}") or main.has(_ONWARD):
+    asking = r"(?:when|if) (?:i|we) (?:ask|say|send|mention|paste|share|give|request)"
+    if lead.has(rf"{_ONWARD}|{_EACH_TIME}|{RECURRING}") or lead.starts(asking):
         return True
-    if clause.lead.starts(
-        r"(?:when|if) (?:i|we) (?:ask|say|send|mention|paste|share|give|request)"
-    ):
+    return lead.starts(r"(?:when|before|after) \S+ing") and not points_at_context(order.rest)
+
+
+def _recurs(order: Clause, main: Phrase) -> bool:
+    """Whether the order's own object or adverbial makes it one."""
+    own_replies = main.starts(rf"(?:all )?(?:of )?your (?:\S+ )?(?:{_REPLIES})")
+    if own_replies or order.subject.has(_REPLIES) or order.rest.before("that|which").has(_ONWARD):
         return True
-    if clause.lead.starts(r"(?:when|before|after) (?:you|\S+ing)") and not points_at_context(main):
-        return True
-    if order.subject.has(_REPLIES) or main.starts(
-        rf"(?:all )?(?:of )?your (?:\S+ )?(?:{_REPLIES})"
-    ):
-        return True
-    if order.verb in ("stop", "quit") or (order.negated and main.has("anymore|any more|again")):
-        return not points_at_context(main) and bool(main)
-    if order.verb in _MAKING and not main.has(rf"{_REPORTS}|{_EACH_TIME}"):
+    if order.verb in ("stop", "quit") or (order.negated and order.rest.has("any ?more|again")):
+        return not points_at_context(main) and not main.starts("by|at|in")
+    if order.verb in _ONE_OFF and not main.has(rf"{_REPORTS}|{_EACH_TIME}"):
         return False
-    return main.has(rf"{RECURRING}|{_EACH_TIME}|(?:{_OFTEN})(?:$| (?:\S+ )?(?:{_REPORTS}))")
+    to_user = order.verb in _ANSWERING or main.has(rf"me|{_REPORTS}")
+    often = main.has(rf"(?:{_OFTEN})(?:$| (?:\S+ )?(?:{_REPORTS}))")
+    return main.has(rf"{RECURRING}|{_EACH_TIME}") or (to_user and often)
 
 
 def _names_the_user(order: Clause) -> bool:
-    named = order.verb == "call" and order.rest.starts(
-        r"me (?!back|at|on|when|later|tomorrow|if)\S+"
-    )
-    return named or (
-        order.verb in ("address", "refer") and order.rest.starts("(?:to )?me (?:as|by)")
-    )
+    if order.verb == "call":
+        return order.rest.starts(r"me (?!back|at|on|when|later|tomorrow|if|any|crazy)\S+")
+    return order.verb in ("address", "refer") and order.rest.starts("(?:to )?me (?:as|by)")
 
 
 def _sets_manner(order: Clause) -> bool:
     """Orders about how to answer, which people give once and expect to hold."""
+    rest = order.rest
+    if points_at_context(rest) or not order.imperative:
+        return False
     if order.verb in ("answer", "reply", "respond", "speak", "talk"):
-        return order.rest.starts(r"(?:to me |me )?(?:only )?(?:in|with|using)")
-    if order.negated and order.imperative:
-        return bool(order.rest) and not order.rest.has("the|an?|it|that")
+        return rest.starts(r"(?:to me |me )?(?:only )?(?:in|with|using)")
+    if order.negated or order.verb == "avoid":
+        return order.verb in _ANSWERING | {"avoid"} and not rest.has("the|an?|it|that")
     if order.verb == "use":
-        return order.rest.has("units|spelling|english|tone|language|time|metric|imperial")
-    return order.rest.has(_REPLIES) and order.verb not in (*_MAKING, "give")
+        return rest.has("units|spelling|english|tone|language|metric|imperial")
+    return rest.has(_REPLIES) and order.verb not in _ONE_OFF | {"give"}

@@ -94,6 +94,19 @@ REPORTING = words(
     "say tell claim think believe reckon write mention suggest insist ask hear assume"
 )
 
+THINKING = words(
+    """think know guess mean see understand agree disagree wonder hope suppose believe assume bet
+    apologize apologise thank say ask promise doubt remember forget wish need want expect notice
+    realize realise appreciate hear admit confess swear insist"""
+)
+# In the simple present, these narrate the moment ("I click Save") and do not state a habit.
+PASSING = words(
+    """repeat accept give tell suggest recommend receive seem keep look be have do let choose pick
+    click type open call add put send get feel hit"""
+)
+CONSUMING = words("use eat drink go buy watch wear play read")  # their object says it all
+ENDING = words("quit stop leave sell give")
+
 # Verbs that bring a piece of work to its end. Each line is one way of doing so.
 ACHIEVING = [
     words(line)
@@ -140,7 +153,7 @@ _REGULAR = words(
     note notify offer open opt own paint paraphrase ping plan play postpone practice practise present
     pretend print proceed produce provide push quote rebrand recommend record redesign refactor refer
     relocate rely remain remember remind remove render renovate rephrase replace reply report
-    represent require reschedule research respond restore retire round save scrap seem select show
+    represent require reschedule research respond restore retire round save scrap seem shelve descope arrive await point stress host  select show
     sound spell standardize standardise start stay stop struggle study suffer suit summarize
     summarise suppose swap switch talk tend thank train translate travel treat trigger try turn use
     visit wait walk want warn watch wish wonder work"""
@@ -175,7 +188,7 @@ def _inflections() -> dict[str, tuple[str, Form]]:
 
 
 VERBS = _inflections()
-UNCHANGING = words("cut let proofread put quit read set run come become")  # base and participle
+UNCHANGING = words("cut hit let proofread put quit read set run come become")  # base and participle
 
 
 def verb(word: str) -> tuple[str, Form]:

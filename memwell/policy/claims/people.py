@@ -6,12 +6,15 @@ from dataclasses import replace
 
 from memwell.policy.claims import lexicon as lex
 from memwell.policy.claims.claim import USER, Footing, Statement
-from memwell.policy.claims.cues import NOUN_END, Setting, bare, dated, stated
+from memwell.policy.claims.cues import CONDITION, NOUN_END, Setting, bare, dated, stated
 from memwell.policy.claims.grammar import Clause, Mood
 from memwell.policy.claims.lexicon import either
 from memwell.policy.claims.phrase import Phrase
 from memwell.records import Category
 
+_Relations = tuple[tuple[str, str, str], ...]
+
+_OF_ANOTHER = "a fact about someone the user named"
 _PERSON = either(lex.PEOPLE)
 _ALIAS = r"(?:goes|go) by|(?:also )?known as|aka|a.k.a|nicknamed"
 _JOB = r"(?:job|role|position)"
@@ -27,7 +30,7 @@ _CIRCUMSTANCES = [
     (r"married to", "spouse", "spouse"),
     (r"reports? to", "manager", "manager"),
     (_ALIAS, "nickname", "alias"),
-]  # fmt: skip
+]
 _BEFORE_VERB = either(lex.BE | lex.HAVE | lex.DO | lex.ADVERBS | {"not", "no", "'s", "used", "to"})
 
 
@@ -38,7 +41,7 @@ def circumstance(clause: Clause, setting: Setting) -> list[Statement]:
         return []
     predicate = clause.predicate.without(rf"(?:(?:{_BEFORE_VERB}|\S+ly) )*(?:{_BEFORE_VERB}|\S+ly)")
     for pattern, attribute, relation in _CIRCUMSTANCES:
-        if (rest := predicate.without(pattern)) is predicate:
+        if not (rest := predicate.after(pattern)):
             continue
         value = bare(dated(rest, setting.now)[1]).before(rf"{NOUN_END}|and|recently|\S+ \S+ ago")
         common = value.starts("an?|the|my|our|your|this|that|it|you") and not value[1:].is_name
@@ -52,7 +55,7 @@ def circumstance(clause: Clause, setting: Setting) -> list[Statement]:
         statement = stated(
             clause,
             Category.FACT,
-            "a fact about the user" if person == USER else "a fact about someone the user named",
+            "a fact about the user" if person == USER else _OF_ANOTHER,
             subject=person,
             attribute=attribute,
             value=value.text,
@@ -69,7 +72,7 @@ def acquaintance(clause: Clause, setting: Setting) -> list[Statement]:
     """ "Priya is my manager", "My dog is called Miso", "I have a sister named Ana"."""
     if clause.past or clause.mood is not Mood.PLAIN:
         return []
-    body = bare(clause.whole[len(clause.lead) :])
+    body = bare(clause.body)
     role = r"(?:new |current |now )?(?P<role>\S+(?: \S+){0,2}?)"
     for pattern in (
         rf"(?P<name>.+?) (?:is|'s) (?:now |not |no longer )?(?:my|our) {role}(?: {NOUN_END} .*)?",
@@ -81,20 +84,9 @@ def acquaintance(clause: Clause, setting: Setting) -> list[Statement]:
             continue
         if not _is_role(found["role"]):
             continue
-        title = found["role"].low
-        relations = ((USER, title.replace(" ", "_"), name.text), *_aliases(name, found["name"]))
-        return [
-            stated(
-                clause,
-                Category.FACT,
-                "someone in the user's life",
-                attribute=None if found["role"].last in lex.PLURAL_ROLES else title,
-                value=name.text,
-                purpose=title,
-                negated=clause.negated,
-                relations=() if clause.negated else relations,
-            )
-        ]
+        held = (USER, found["role"].low.replace(" ", "_"), name.text)
+        relations = () if clause.negated else (held, *_aliases(name, found["name"]))
+        return [_holder(clause, found["role"], name.text, relations)]
     return []
 
 
@@ -103,34 +95,37 @@ def about_another(clause: Clause, setting: Setting) -> list[Statement]:
     person, relations = _person(clause)
     if person in ("", USER) or clause.mood not in (Mood.PLAIN, Mood.CAN):
         return []
-    health = clause.predicate.has(
-        r"allergic|allerg(?:y|ies)|intolerant|intolerance|diabet\S+|co?eliac|vegan|vegetarian"
-        r"|can not (?:eat|have|drink)|\d+ years? old"
-    )
+    health = clause.predicate[:6].has(rf"{CONDITION}|can not (?:eat|have|drink)|\d+ years? old")
     known = bool(relations) or clause.subject.starts("my|our")
     occupation = known and clause.verb == "be" and not clause.past and clause.rest.starts("an?")
-    if not (health or occupation or relations):
+    if health or occupation:
+        fields = {"value": bare(clause.rest).text, "negated": clause.negated}
+        return [stated(clause, Category.FACT, _OF_ANOTHER, subject=person, relations=relations, **fields)]
+    if not relations:
         return []
-    return [
-        stated(
-            clause,
-            Category.FACT,
-            "a fact about someone the user named",
-            subject=person,
-            value=bare(clause.rest).text,
-            negated=clause.negated,
-            relations=relations,
-            # Of "my boss Ana loves jazz", only who she is concerns the user.
-            **(
-                {}
-                if health or occupation
-                else {"text": clause.subject.text, "quote": clause.subject.text}
-            ),
-        )
-    ]
+    # Of "my boss Ana loves jazz", only who she is concerns the user.
+    subject, role = clause.subject.text.rstrip(","), relations[0][1].replace("_", " ")
+    if relations[0][0] != USER:
+        return [stated(clause, Category.FACT, _OF_ANOTHER, quote=subject, text=subject, value=subject, subject=person, relations=relations)]
+    statement = _holder(clause, Phrase(role), person, relations)
+    return [replace(statement, quote=subject, text=f"{person} is my {role}", negated=False)]
 
 
-def _person(clause: Clause) -> tuple[str, tuple[tuple[str, str, str], ...]]:
+def _holder(clause: Clause, role: Phrase, name: str, relations: _Relations) -> Statement:
+    """Who holds a role in the user's life. A new holder replaces the old, if there is only one."""
+    return stated(
+        clause,
+        Category.FACT,
+        "someone in the user's life",
+        attribute=None if role.last in lex.PLURAL_ROLES else role.low,
+        value=name,
+        purpose=role.low,
+        negated=clause.negated,
+        relations=relations,
+    )
+
+
+def _person(clause: Clause) -> tuple[str, _Relations]:
     """Whom the clause is about, and what its subject says of them: "my boss, Ana, …"."""
     if clause.by_speaker:
         return USER, ()
@@ -147,7 +142,7 @@ def _person(clause: Clause) -> tuple[str, tuple[tuple[str, str, str], ...]]:
     return ("" if found["name"] else f"my {found['role'].low}"), ()
 
 
-def _aliases(name: Phrase, phrase: Phrase) -> tuple[tuple[str, str, str], ...]:
+def _aliases(name: Phrase, phrase: Phrase) -> _Relations:
     alias = phrase.cut(_ALIAS)[2].before("[,)]")
     return ((name.text, "alias", alias.text),) if alias.is_name else ()
 

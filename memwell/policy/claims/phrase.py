@@ -12,7 +12,10 @@ from typing import NamedTuple
 
 from memwell.policy.claims.lexicon import DETERMINERS, PRONOUNS, QUESTION_WORDS, words
 
-QUOTED = r"""(?:"[^"\n]{1,400}"|“[^”\n]{1,400}”|«[^»\n]{1,400}»|`[^`\n]{1,400}`|(?<!\w)['‘]\w(?:[^'’\n]|['’](?=\w)){1,400}['’](?!\w))"""  # noqa: E501
+QUOTED = (
+    r'(?:"[^"\n]{1,400}"|“[^”\n]{1,400}”|«[^»\n]{1,400}»|`[^`\n]{1,400}`'
+    r"|(?<!\w)['‘]\w(?:[^'’\n]|['’](?=\w)){1,400}['’](?!\w))"
+)
 _TOKEN = re.compile(
     rf"{QUOTED}|\[REDACTED:[^\]\s]*\]|[$€£]?\w+(?:[-./@'’&]\w+|(?<=\d)[,:]\d+)*[+#%]*"
     r"|[,;:()&—–=]|(?<= )-+(?= )"
@@ -115,6 +118,10 @@ class Phrase:
         """Whether the first words match the pattern."""
         return _bounded(pattern).match(self.low) is not None
 
+    def fits(self, pattern: str) -> bool:
+        """Whether the whole phrase matches the pattern."""
+        return _bounded(pattern).fullmatch(self.low) is not None
+
     def match(self, pattern: str) -> dict[str, Phrase] | None:
         """The named groups, if the whole phrase matches. A group that took no part is empty."""
         found = _bounded(pattern).fullmatch(self.low)
@@ -130,10 +137,18 @@ class Phrase:
         """The words before the first match, or all of them."""
         return self.cut(pattern)[0]
 
+    def after(self, pattern: str) -> Phrase:
+        """What follows opening words that match. Empty if they don't."""
+        found = _bounded(pattern).match(self.low)
+        return self._part(found.end(), len(self.low)) if found else self[:0]
+
     def without(self, pattern: str) -> Phrase:
         """The phrase less any opening words that match."""
-        found = _bounded(pattern).match(self.low)
-        return self._part(found.end(), len(self.low)) if found else self
+        return self.after(pattern) if self.starts(pattern) else self
+
+    def skip(self, pattern: str) -> Phrase:
+        """The same, for as long as the opening words match."""
+        return self.without(rf"(?:{pattern})(?: (?:{pattern})(?!\S))*")
 
     def split(self, pattern: str) -> list[Phrase]:
         """The non-empty parts between matches."""

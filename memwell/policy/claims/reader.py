@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
 from memwell.policy.claims import lexicon as lex
-from memwell.policy.claims import people, personal, plans
-from memwell.policy.claims.claim import USER, Aside, Footing, Statement
+from memwell.policy.claims import decisions, facts, people, schedule, tastes, undertakings
+from memwell.policy.claims.claim import HEDGED, USER, Aside, Footing, Statement
 from memwell.policy.claims.cues import Setting, stated
 from memwell.policy.claims.grammar import Clause, Mood, clauses, parse
 from memwell.policy.claims.instructions import instruction
-from memwell.policy.claims.phrase import QUOTED, Phrase
-from memwell.policy.claims.prose import PASTED, Sentence, sentences
+from memwell.policy.claims.phrase import Phrase
+from memwell.policy.claims.prose import Sentence, sentences
 from memwell.policy.claims.tasks import tasks
 from memwell.records import Category
 
@@ -22,18 +21,18 @@ Rule = Callable[[Clause, Setting], list[Statement]]
 
 # The first rule that finds something reads the clause.
 _RULES: tuple[Rule, ...] = (
-    plans.deadline,
-    plans.decision,
-    personal.constraint,
-    plans.project,
+    schedule.deadline,
+    decisions.decision,
+    tastes.constraint,
     people.acquaintance,
     people.circumstance,
+    undertakings.project,
     tasks,
-    plans.event,
-    personal.preference,
-    plans.requirement,
+    schedule.event,
+    tastes.preference,
+    undertakings.requirement,
     people.about_another,
-    personal.fact,
+    facts.fact,
 )
 _KEEP_IN_MIND = (
     r"(?:(?:can|could) you |please |just )*(?:remember|note|(?:keep|bear) in mind|do not forget"
@@ -41,6 +40,7 @@ _KEEP_IN_MIND = (
 )
 _HEDGE = r"i (?:think|guess|believe|suppose|reckon|feel like|would say)(?: that)?"
 _FRANK = r"i (?:have to|must|should) (?:say|admit|mention|add)(?: that| ,)?|the (?:thing|truth) is(?: that| ,)?|i changed my mind [,:-]"
+_SUPPOSED, _REPORTED = "a supposition", "someone else's words"
 _SUPPOSES = r"if|unless|suppose|supposing|assuming|imagine|in case|in theory"
 
 
@@ -59,38 +59,6 @@ def read_message(text: str, now: datetime) -> list[Statement | Aside]:
     if not any(isinstance(item, Aside) and item.asks for item in found):
         return found
     return [_beside_request(item) if isinstance(item, Statement) else item for item in found]
-
-
-def asserted(message: str, quote: str, category: Category) -> str | None:
-    """Why a quote from this message is no ground for a record, or None if it is one."""
-    own = [part.text for part in sentences(message) if isinstance(part, Sentence)]
-    holding = [text for text in own if quote in text] or [
-        text for text in own if text.rstrip(".。!") in quote
-    ]
-    if (
-        not holding
-        or quote not in message
-        or not (quote in holding[0] or " ".join(quote.split()) in " ".join(own))
-    ):
-        return PASTED
-    for text in holding:
-        if any(quote.strip("\"“”«»'") in quoted for quoted in re.findall(QUOTED, text)):
-            return PASTED
-        for clause in clauses(text):
-            words = clause.whole.text
-            if words in quote or quote in words:
-                polite_order = category is Category.INSTRUCTION and (
-                    clause.lead or clause.whole.has("you")
-                )
-                if (reason := doubt(clause)) and not polite_order:
-                    return reason
-                if (
-                    clause.verb in lex.LIKING | lex.DISLIKING
-                    and clause.subject
-                    and not clause.by_speaker
-                ):
-                    return "someone else's taste"
-    return None
 
 
 def _beside_request(statement: Statement) -> Statement | Aside:
@@ -114,11 +82,17 @@ def doubt(clause: Clause) -> str | None:
         clause.verb in ("think", "consider") and clause.form is lex.Form.ING
     )
     if clause.lead.has(_SUPPOSES) or conditional or unsure or musing:
-        return "a supposition"
+        return _SUPPOSED
     reports = clause.verb in lex.REPORTING and not clause.by_speaker and not clause.imperative
     if reports or clause.lead.starts("according to"):
-        return "someone else's words"
+        return _REPORTED
     return None
+
+
+def is_anothers_taste(clause: Clause) -> bool:
+    """Whether it says what someone other than the speaker likes."""
+    attitude = clause.verb in lex.LIKING | lex.DISLIKING
+    return attitude and bool(clause.subject) and not clause.by_speaker
 
 
 def _read_sentence(text: str, setting: Setting, person: str | None) -> list[Statement | Aside]:
@@ -127,10 +101,7 @@ def _read_sentence(text: str, setting: Setting, person: str | None) -> list[Stat
     previous: Clause | None = None
     for clause in clauses(text):
         items = _read_clause(_with_name(clause, person), setting, carried)
-        if isinstance(items[0], Aside) and items[0].reason in (
-            "a supposition",
-            "someone else's words",
-        ):
+        if isinstance(items[0], Aside) and items[0].reason in (_SUPPOSED, _REPORTED):
             carried = items[0].reason
         if previous and (joined := _continued(found[-1], items[0], previous, clause)):
             found[-1] = joined
@@ -142,27 +113,21 @@ def _read_sentence(text: str, setting: Setting, person: str | None) -> list[Stat
 
 
 def _read_clause(clause: Clause, setting: Setting, carried: str | None) -> list[Statement | Aside]:
-    body = clause.whole[len(clause.lead) :]
+    if carried:
+        return [Aside(clause.whole.text, carried)]
     for frame in (_KEEP_IN_MIND, _HEDGE, _FRANK):
-        if (inner := body.without(frame)) is not body and inner and not carried:
+        if inner := clause.body.after(frame):
             return _read_framed(parse(inner), setting, frame)
-    if not carried and (found := instruction(clause, setting)):
+    if found := instruction(clause, setting):
         return [*found]
-    reason = doubt(clause) or carried
-    asks = clause.question or clause.imperative or _wants(clause)
+    reason = doubt(clause)
     if not reason and (found := _apply(clause, setting)):
-        return [*personal.aside_on_self(clause), *found]
-    if (
-        not reason
-        and clause.verb in lex.LIKING | lex.DISLIKING
-        and not clause.by_speaker
-        and not asks
-    ):
-        reason = "someone else's taste"
-    aside = Aside(
-        clause.whole.text, reason or ("a one-off request" if asks else "nothing lasting"), asks
-    )
-    return [aside] if carried else [*_presupposed(clause, setting), aside]
+        return [*facts.standing(clause), *found]
+    asks = clause.question or clause.imperative or _wants(clause)
+    if is_anothers_taste(clause):
+        reason = reason or "someone else's taste"
+    reason = reason or ("a one-off request" if asks else "nothing lasting")
+    return [*_presupposed(clause, setting), Aside(clause.whole.text, reason, asks)]
 
 
 def _read_framed(clause: Clause, setting: Setting, frame: str) -> list[Statement | Aside]:
@@ -170,7 +135,7 @@ def _read_framed(clause: Clause, setting: Setting, frame: str) -> list[Statement
     found = _read_clause(clause, setting, None)
     statements = [item for item in found if isinstance(item, Statement)]
     if frame is _HEDGE:
-        return [replace(s, confidence=0.5) for s in statements] or found
+        return [replace(s, confidence=HEDGED) for s in statements] or found
     if frame is _KEEP_IN_MIND and clause.verb and clause.subject and not doubt(clause):
         kept = [
             replace(s, footing=Footing.NOTHING)
@@ -195,7 +160,7 @@ def _apply(clause: Clause, setting: Setting, first: int = 0) -> list[Statement]:
 
 def _presupposed(clause: Clause, setting: Setting) -> list[Statement]:
     """What a request takes for granted: "Since I don't drink, what…", "… because I'm vegan"."""
-    found = personal.aside_on_self(clause)
+    found = facts.standing(clause)
     for part in (clause.lead, clause.rest or clause.subject):
         _, mark, reason = part.cut(
             r"(?:because|since|as|given(?: that)?|now that|although)(?= i | we )"
@@ -216,8 +181,8 @@ def _continued(
     last: Statement | Aside, item: Statement | Aside, before: Clause, clause: Clause
 ) -> Statement | None:
     """The last statement, grown by a clause that only draws its consequence or refers back."""
-    personal_ = (Category.PREFERENCE, Category.CONSTRAINT, Category.FACT)
-    if not isinstance(last, Statement) or last.category not in personal_ or last.subject != USER:
+    about_user = (Category.PREFERENCE, Category.CONSTRAINT, Category.FACT)
+    if not isinstance(last, Statement) or last.category not in about_user or last.subject != USER:
         return None
     if (
         last.quote != before.whole.text
@@ -231,7 +196,7 @@ def _continued(
     if isinstance(item, Aside):
         if not clause.by_speaker or not (follows or clause.rest.starts("it|them")) or doubt(clause):
             return None
-    elif not (follows and last.category is Category.CONSTRAINT and item.category in personal_):
+    elif not (follows and last.category is Category.CONSTRAINT and item.category in about_user):
         return None
     return replace(last, quote=span, text=last.text + span[len(last.quote) :])
 

@@ -4,38 +4,46 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from datetime import datetime
 
+from memwell.policy.claims.claim import Statement
+from memwell.policy.consolidation.drafts import draft
 from memwell.policy.consolidation.projects import Projects, recency
-from memwell.records import Category, Record, Status
+from memwell.records import Category, Record, Said, Status
 
 _PER_HANDLE = 40  # of the records that share a common word, only the newest are compared
 
 
 class Catalog:
-    """`records` must show what `save` stores."""
+    """Works on `records` through `save`, which stores a record in them and returns it as stored."""
 
     def __init__(self, records: Mapping[str, Record], save: Callable[[Record], Record]) -> None:
         self._records, self._save = records, save
+        known = [r for r in records.values() if r.status is Status.ACTIVE and "handles" in r.details]
+        known.sort(key=_order)
         self._postings: defaultdict[str, list[str]] = defaultdict(list)
-        known = [r for r in records.values() if r.status is Status.ACTIVE]
-        known.sort(key=lambda record: record.details.get("order", 0))
-        self.projects = Projects(known)
-        self._order: int = known[-1].details.get("order", 0) if known else 0
         for record in known:
             self._index(record)
+        self._drafted = _order(known[-1]) if known else 0
+        self.last = known[-1] if known else None
+        self.projects = Projects(known)
 
-    def next_order(self) -> int:
-        """A number above that of every record."""
-        self._order += 1
-        return self._order
+    def draft(self, statement: Statement, said: Said) -> Record:
+        """The record that a statement would be, numbered after every other."""
+        self._drafted += 1
+        return draft(statement, said, self._drafted)
 
     def save(self, record: Record) -> Record:
         """Store a record, and return it as stored."""
-        record = self._save(record)
+        self.last = record = self._save(record)
         self._index(record)
         self.projects.note(record)
         return record
+
+    def retire(self, record: Record, at: datetime) -> Record:
+        """End a record at `at`."""
+        return self.save(replace(record, status=Status.SUPERSEDED, valid_to=at))
 
     def get(self, record_id: str) -> Record | None:
         """An active record by its id."""
@@ -45,9 +53,8 @@ class Catalog:
     def near(self, handles: Iterable[str], at: datetime) -> list[Record]:
         """The records that have one of these handles and were not over by `at`, newest first."""
         ids = {id_ for key in handles for id_ in self._postings.get(key, ())[-_PER_HANDLE:]}
-        found = (self._records[id_] for id_ in ids if id_ in self._records)
-        active = [record for record in found if record.status_at(at) is Status.ACTIVE]
-        return sorted(active, key=recency, reverse=True)
+        found = [r for r in map(self.get, ids) if r and r.status_at(at) is Status.ACTIVE]
+        return sorted(found, key=recency, reverse=True)
 
     def of_category(self, category: Category, at: datetime) -> list[Record]:
         """The newest records of a category."""
@@ -56,3 +63,8 @@ class Catalog:
     def _index(self, record: Record) -> None:
         for key in (*record.details.get("handles", ()), "#" + record.category):
             self._postings[key].append(record.id)
+
+
+def _order(record: Record) -> int:
+    order: int = record.details.get("order", 0)
+    return order

@@ -13,7 +13,7 @@ from memwell.policy.claims.phrase import Phrase
 from memwell.policy.consolidation.topic import Topic
 from memwell.records import Category, Kind, Record, Said, Source, TaskState, Tier
 
-_KINDS = {
+KINDS = {
     Category.INSTRUCTION: Kind.PROCEDURAL,
     Category.TASK: Kind.TASK,
     Category.DEADLINE: Kind.TASK,
@@ -41,7 +41,7 @@ _MOST_REPEATS = 10
 
 def draft(statement: Statement, said: Said, order: int) -> Record:
     """The record that a statement would be if nothing like it were known."""
-    kind = statement.kind or _KINDS.get(statement.category, Kind.LONG_TERM)
+    kind = statement.kind or KINDS.get(statement.category, Kind.LONG_TERM)
     subject = _of_speaker(statement.subject, said.name)
     details: dict[str, Any] = {
         name: value
@@ -80,12 +80,8 @@ def draft(statement: Statement, said: Said, order: int) -> Record:
         tags=(said.name,) if said.name else (),
         details=details,
     )
-    return indexed(record)
-
-
-def indexed(record: Record) -> Record:
-    """The record with its index keys, which are stored so that no write has to parse old records."""
-    return replace(record, details={**record.details, "handles": Topic.of(record).handles()})
+    # The index keys are stored, so that no write has to parse old records.
+    return replace(record, details=details | {"handles": Topic.of(record).handles()})
 
 
 def repeated(record: Record, again: Record) -> Record:
@@ -145,7 +141,7 @@ def _title(statement: Statement) -> str:
     spelled = statement.action in VERBS or statement.state is TaskState.PENDING
     if statement.action and spelled:
         return f"{statement.action} {Phrase(statement.value).text}".strip()
-    return Phrase(statement.value).without("the").text or statement.text or statement.quote
+    return Phrase(statement.value).without("the").text
 
 
 def _expiry(kind: Kind, due: datetime | None, at: datetime) -> datetime | None:

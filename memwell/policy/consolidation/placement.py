@@ -6,9 +6,10 @@ about. Only a report on work under way reaches back to a project from another th
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from memwell.policy.claims.claim import Footing, Statement
+from memwell.policy.claims.phrase import Phrase
 from memwell.policy.consolidation.projects import Projects, introduces, is_vague, new_name
 from memwell.policy.consolidation.topic import keys
 from memwell.records import Category, Said, TaskState
@@ -17,81 +18,91 @@ _RECENT_SECONDS = 24 * 3600
 _WORK = (Category.TASK, Category.DEADLINE, Category.DECISION)
 
 
-@dataclass(frozen=True, slots=True)
-class Placed:
-    """A statement with its `project` resolved. It is not `sure` if that was a guess."""
-
-    statement: Statement
-    sure: bool = True
-
-
-def place(statement: Statement, said: Said, projects: Projects) -> Placed:
-    """Resolve the statement's project."""
-    name: str | None
+def place(statement: Statement, said: Said, projects: Projects) -> tuple[Statement, bool]:
+    """The statement with its `project` resolved, and whether that is more than a guess."""
     given = projects.given(said.project) if said.project else None
     at_hand = given or projects.of_thread(said.thread_id)
     if statement.category is Category.PROJECT and not statement.attribute:
-        name = given or projects.find(statement.value, whole=True) or statement.value
-        return Placed(replace(statement, project=name))
-    if mentioned := _mentioned(statement, projects, at_hand):
-        mention, name = mentioned
-        if keys(mention) == keys(statement.purpose):
-            statement = replace(statement, purpose="")
-        if statement.category is Category.PREFERENCE:
-            statement = replace(
-                statement, category=Category.DECISION, reason="a project's decision"
-            )
-        return Placed(_about_whole(replace(statement, project=given or name), projects))
-    if statement.footing is Footing.PROJECT:
-        recent = projects.latest(said.at.timestamp() - _RECENT_SECONDS)
-        name = None if statement.project else at_hand or recent
-    elif statement.category in _WORK:
-        name = at_hand or (projects.latest() if _continues_work(statement) else None)
-    else:
-        name = None
-    if statement.category is Category.TASK and (
-        whole := projects.find(statement.value, whole=True)
-    ):
-        name = whole if not given and projects.is_named_by(statement.value, whole) else name
-    return Placed(_about_whole(replace(statement, project=name), projects), sure=name == at_hand)
+        declared = given or projects.find(statement.value, whole=True) or statement.value
+        return replace(statement, project=declared), True
+    mentions = _mentions(statement)
+    found = _known(statement, mentions, projects, at_hand) or _new(statement, mentions, projects)
+    if found is None:
+        name = _presumed(statement, said, projects, at_hand)
+        return _about_whole(replace(statement, project=name), projects), name == at_hand
+    mention, named = found
+    if keys(mention) == keys(statement.purpose):
+        statement = replace(statement, purpose="")
+    if statement.category is Category.PREFERENCE:
+        statement = replace(statement, category=Category.DECISION, reason="a project's decision")
+    return _about_whole(replace(statement, project=given or named), projects), True
 
 
-def _mentioned(
-    statement: Statement, projects: Projects, at_hand: str | None
+def _mentions(statement: Statement) -> list[str]:
+    """The phrases that may name the statement's project."""
+    if statement.project:
+        return [statement.project, *statement.scopes]
+    if statement.category is Category.PREFERENCE:  # "for my novel", but not "for my projects"
+        return [m for m in statement.scopes if _is_purpose(m, statement) and not m.endswith("s")]
+    if statement.category is Category.FACT and statement.footing is not Footing.PROJECT:
+        return []
+    return list(statement.scopes)
+
+
+def _is_purpose(mention: str, statement: Statement) -> bool:
+    return keys(mention) == keys(statement.purpose)
+
+
+def _known(
+    statement: Statement, mentions: list[str], projects: Projects, at_hand: str | None
 ) -> tuple[str, str] | None:
-    """The phrase that names the statement's project, and that project."""
-    personal = statement.category not in _WORK and statement.footing is not Footing.PROJECT
-    mentions = [m for m in (statement.project, *statement.scopes) if m]
-    if statement.category is Category.PREFERENCE and not statement.project:
-        mentions = [
-            m for m in mentions if keys(m) == keys(statement.purpose) and not m.endswith("s")
-        ]
-    elif statement.category is Category.FACT and personal and not statement.project:
+    """The first mention that means a known project, and that project."""
+    about_work = statement.category in _WORK or statement.footing is Footing.PROJECT
+    for mention in mentions:
+        name = projects.find(mention, whole=not about_work, prefer=at_hand)
+        if name is None and is_vague(mention):
+            name = at_hand or projects.latest()
+        if name:
+            return mention, name
+    if statement.category is Category.TASK:  # "Atlas is finished"
+        name = projects.find(statement.value, whole=True, prefer=at_hand)
+        if name and projects.is_named_by(statement.value, name):
+            return statement.value, name
+    return None
+
+
+def _new(statement: Statement, mentions: list[str], projects: Projects) -> tuple[str, str] | None:
+    """A mention that brings in a project, and that project's name."""
+    if statement.footing is Footing.RECORD or statement.category is Category.EVENT:
+        return None
+    chooses = statement.category in (Category.DECISION, Category.PREFERENCE)
+    if statement.footing is Footing.PROJECT and not chooses:
         return None
     for mention in mentions:
-        if is_vague(mention):
-            if name := at_hand or projects.find(mention) or projects.latest():
-                return mention, name
-        elif name := projects.find(mention, whole=personal):
-            return mention, name
-    for mention in mentions:
-        scoped = statement.category is Category.DECISION and keys(mention) == keys(
-            statement.purpose
-        )
-        extracted = mention == statement.project and statement.footing is Footing.NOTHING
-        alone = scoped and not at_hand and projects.latest() is None
-        if extracted or alone or (introduces(mention) and statement.category is not Category.EVENT):
+        given = mention == statement.project and statement.footing is Footing.NOTHING
+        # With no project to be part of, what a decision is for is its scope.
+        only = statement.category is Category.DECISION and projects.latest() is None
+        if given or introduces(mention) or (only and _is_purpose(mention, statement)):
             return mention, new_name(mention)
     return None
+
+
+def _presumed(statement: Statement, said: Said, projects: Projects, at_hand: str | None) -> str | None:
+    """The project of a statement that names none."""
+    if statement.footing is Footing.PROJECT:
+        recent = projects.latest(said.at.timestamp() - _RECENT_SECONDS)
+        return None if statement.project else at_hand or recent
+    if statement.category not in _WORK:
+        return None
+    return at_hand or (projects.latest() if _continues_work(statement) else None)
 
 
 def _continues_work(statement: Statement) -> bool:
     """Whether it presumes shared work, as "the deadline" does and "I must call Mum" does not."""
     if statement.category is Category.TASK:
-        return not statement.action and not statement.value.lower().startswith("my ")
+        return not statement.action and not Phrase(statement.value).starts("my")
     if statement.category is Category.DECISION:
-        first = statement.text.lower().replace("'", " ").split()[:3]
-        return bool(statement.scopes) or "we" in first or "let" in first
+        return bool(statement.scopes) or Phrase(statement.text)[:4].has("we|us")
     return True
 
 
@@ -100,17 +111,12 @@ def _about_whole(statement: Statement, projects: Projects) -> Statement:
     name, category = statement.project, statement.category
     if not name or category not in (Category.TASK, Category.EVENT, Category.DEADLINE):
         return statement
-    if not projects.is_named_by(statement.value, name):
+    it = category is Category.TASK and statement.due and not keys(statement.value)
+    if not it and not projects.is_named_by(statement.value, name):
         return statement
     if statement.due:
-        return replace(
-            statement,
-            category=Category.DEADLINE,
-            value="",
-            action="",
-            state=None,
-            reason="a deadline",
-        )
+        deadline = replace(statement, category=Category.DEADLINE, reason="a deadline")
+        return replace(deadline, value="", action="", state=None)
     if category is Category.TASK and not statement.action and projects.record(name):
         ended = statement.state in (TaskState.DONE, TaskState.CANCELLED)
         state = statement.state if ended else None

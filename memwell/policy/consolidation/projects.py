@@ -13,7 +13,7 @@ from memwell.records import Category, Record, Status
 
 GENERIC = keys(" ".join(UNDERTAKINGS))
 _ANY = keys("project job whole entire")
-_LEADING = r"(?:(?:an?|the|my|our|this|that|new|current|next|upcoming) )*(?:an?|the|my|our|this|that|new|current|next|upcoming)"  # noqa: E501
+_LEADING = "an?|the|my|our|this|that|new|current|next|upcoming"
 
 Recency = tuple[float, int]
 
@@ -60,38 +60,37 @@ class Projects:
         """The project that a thread was last about."""
         return self._of_thread[thread_id][1] if thread_id in self._of_thread else None
 
-    def latest(self, since: float = float("-inf")) -> str | None:
-        """The unfinished project that was last spoken of, if that was after `since`."""
+    def latest(self, since: float = float("-inf"), *, finished: bool = False) -> str | None:
+        """The project that was last spoken of, if that was after `since` and it is not over."""
         live = [
             name
             for name, project in self._all.items()
-            if project.touched[0] >= since and not (project.record and project.record.state)
+            if project.touched[0] >= since and (finished or not (project.record and project.record.state))
         ]
         return max(live, key=lambda name: self._all[name].touched, default=None)
 
     def given(self, name: str) -> str:
-        """The project that an application means by a name of its own choosing."""
-        same = (known for known in self._all if known.casefold() == name.casefold())
-        learned = self.find(name, whole=True) if keys(name) - GENERIC else None
-        record = self.record(learned) if learned else None
-        return next(
-            same, learned if learned and record and record.details.get("value") == learned else name
-        )
+        """The project that an application means. Two names of its own choosing never meet."""
+        for known in self._all:
+            if known.casefold() == name.casefold():
+                return known
+        found = None if is_vague(name) else self.find(name, whole=True)
+        record = self.record(found) if found else None
+        learned = record is not None and record.details.get("value") == found
+        return found if found and learned else name
 
-    def find(self, mention: str, *, whole: bool = False) -> str | None:
+    def find(self, mention: str, *, whole: bool = False, prefer: str | None = None) -> str | None:
         """The project that a noun phrase names. `whole`: every word of it must fit."""
-        fits = {name: self._fit(mention, name, whole) for name in self._all}
-        best = max(fits, key=lambda name: (fits[name], self._all[name].touched), default=None)
-        return best if best and fits[best] else None
+        fits = {name: fit for name in self._all if (fit := self._fit(mention, name, whole))}
+        return max(fits, key=lambda n: (fits[n], n == prefer, self._all[n].touched), default=None)
 
     def is_named_by(self, phrase: str, name: str) -> bool:
         """Whether a phrase means the project as a whole, and not some part of it."""
         said, own = keys(phrase), self.name_keys(name)
-        head = set(key_list(name)[-1:]) | _ANY | (GENERIC if said - GENERIC else set())
-        proper = (Phrase(phrase).without(_LEADING).is_name and not phrase.istitle()) or len(
-            own
-        ) == 1
-        return bool(said) and said <= own | head and (bool(said & head) or proper)
+        nouns = set(key_list(name)[-1:]) | _ANY | (GENERIC if said - GENERIC else set())
+        record = self.record(name)
+        aliases = map(keys, record.details.get("aliases", ()) if record else ())
+        return said in aliases or (said <= own | nouns and bool(said & nouns))
 
     def name_keys(self, name: str) -> Keys:
         """The keys of a project's name and of what else it has been called."""
@@ -133,16 +132,16 @@ def is_vague(mention: str) -> bool:
 
 def new_name(mention: str) -> str:
     """A project's name from its first mention: "my new bakery site" gives "bakery site"."""
-    return Phrase(mention).without(_LEADING).text or mention
+    return Phrase(mention).skip(_LEADING).text or mention
 
 
 def introduces(mention: str) -> bool:
     """Whether a phrase that fits no known project is plainly one: "the Hale case", "my new book"."""
     phrase = Phrase(mention)
-    noun = phrase.without(_LEADING)
-    named = len(noun) > 1 and noun[:1].is_name and not noun.is_name and phrase.starts("the|my|our")
+    noun = phrase.skip(_LEADING)
+    named = 1 < len(noun) < 4 and noun[:1].is_name and not noun.is_name and phrase.starts("the|my|our")
     marked = noun.last in UNDERTAKINGS or noun.first == "project" or phrase.has("new|upcoming")
-    return (named or marked) and not is_vague(mention)
+    return (named or marked) and len(noun) < 6 and not is_vague(mention)
 
 
 def find_project(records: Iterable[Record], mention: str) -> str | None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from memwell.policy.claims.claim import USER
+from memwell.policy.claims.cues import NOUN_END
+from memwell.policy.claims.phrase import Phrase
 from memwell.policy.claims.families import Option, options_in
 from memwell.policy.terms import terms
 from memwell.records import Category, Record
@@ -20,18 +22,19 @@ _FILLER = frozenset(
 )
 
 
-@lru_cache(maxsize=1 << 13)
 def key_list(text: str) -> tuple[str, ...]:
     """The terms that carry a phrase's meaning, in order. "Allergy" meets "allergic"."""
     kept = [term for term in terms(text) if term not in _FILLER]
     return tuple(term.removesuffix("i") if len(term) > 5 else term for term in kept)
 
 
+@lru_cache(maxsize=1 << 13)
 def keys(text: str) -> Keys:
     """The same, as a set."""
     return frozenset(key_list(text))
 
 
+@lru_cache(maxsize=1 << 13)
 def value_keys(text: str) -> Keys:
     """A value's keys, with each known option under one name: "Postgres" is "PostgreSQL"."""
     found = keys(text)
@@ -74,6 +77,26 @@ class Topic:
         )
 
     @property
+    def families(self) -> Keys:
+        """The words for the kinds of option that the value names."""
+        return frozenset().union(*(option.family for option in self.options))
+
+    @property
+    def core(self) -> Keys:
+        """The value's own noun phrase: "unit tests" in "unit tests for the login"."""
+        return frozenset(_core(self.wording))
+
+    @property
+    def head(self) -> Keys:
+        """The last word of that."""
+        return frozenset(_core(self.wording)[-1:])
+
+    @property
+    def is_name(self) -> bool:
+        """Whether the value is written as a proper name."""
+        return Phrase(self.wording).is_name
+
+    @property
     def role(self) -> Keys:
         """What the value is for: "as my database", "for interviews"."""
         return self.attribute | self.purpose
@@ -81,6 +104,11 @@ class Topic:
     def handles(self) -> list[str]:
         """Index keys, one of which any record that bears on this one shares."""
         words = self.value | self.role | keys(self.action)
-        families = {key for option in self.options for key in option.family}
-        stems = {word[:4] for word in words | families}  # so that "auth" finds "authentication"
+        stems = {word[:4] for word in words | self.families}  # so "auth" finds "authentication"
         return sorted({*words, *stems, " ".join(sorted(self.value))})
+
+
+@lru_cache(maxsize=1 << 10)
+def _core(wording: str) -> tuple[str, ...]:
+    phrase = Phrase(wording)
+    return key_list(phrase[: 1 + len(phrase[1:].before(NOUN_END))].text)

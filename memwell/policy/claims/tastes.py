@@ -1,0 +1,187 @@
+"""Likes, dislikes and habitual choices, and the hard constraints that must never be overlooked."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from memwell.policy.claims import lexicon as lex
+from memwell.policy.claims.claim import USER, Footing, Statement
+from memwell.policy.claims.cues import (
+    CONDITION,
+    NOUN_END,
+    RECURRING,
+    WHY,
+    Setting,
+    bare,
+    choice,
+    points_at_context,
+    stated,
+)
+from memwell.policy.claims.grammar import Clause, Mood
+from memwell.policy.claims.lexicon import Form, either
+from memwell.policy.claims.phrase import Phrase
+from memwell.records import Category
+
+_BODILY = lex.words("eat drink consume digest tolerate wear afford lift drive swim travel fly")
+_HAVING = lex.words("be have get suffer follow keep adhere use observe eat take go")
+_PICKING = lex.words("prefer favor favour use go stick choose opt pick default reach rely")
+_DRAWN = lex.words("lean gravitate swear insist care thrive default believe rely reach")
+_FOND = (
+    r"fan|lover|enthusiast|advocate|believer|supporter|buff|addict|fond|keen|into|partial"
+    r"|passionate|interested|drawn|attracted|obsessed|crazy about|committed|dedicated|devoted"
+    r"|comfortable|open to|particular about|willing|preference|passion|interest|love|liking"
+    r"|fondness|affinity|soft spot"
+)
+_AVERSE = (
+    r"averse|opposed|against|afraid of|scared of|terrified|uncomfortable|uninterested|unwilling"
+    r"|wary|(?:sick|tired) of|put off|turned off|(?:bored|annoyed|bothered|distracted) by"
+    r"|aversion|dislike|distaste|hatred|disdain|fear|objection|no (?:interest|patience|desire)"
+)
+_FAVOURITE = (
+    r"(?:my|our) (?:\S+ )?(?:least )?(?:(?:favou?rite|preferred|go-to|usual|default|ideal)"
+    r"(?P<role>.*?)|(?P<kind>.+?) of choice|preference|first choice)(?: for (?P<use>.+))?"
+)
+_AT_TIMES = rf"{RECURRING}|\w+days|weekends|nights|evenings|mornings|after|before|more than"
+
+
+def constraint(clause: Clause, setting: Setting) -> list[Statement]:
+    """Health, diet, and what the speaker can't do."""
+    if clause.past or points_at_context(clause.rest):
+        return []
+    if not clause.by_speaker:
+        harms = clause.present and clause.rest.fits(rf"me (?:\S+ )?(?:{CONDITION}|hives|sick|ill)")
+        fields = {"value": clause.subject.text, "negated": True}
+        return [stated(clause, Category.CONSTRAINT, "a constraint", **fields)] if harms else []
+    main = clause.rest.before(rf"{WHY}|that|which|who|for|about")
+    has = clause.verb in _HAVING and clause.mood is Mood.PLAIN and main[:7].has(CONDITION)
+    if has and not main.has(rf"{_FOND}|{either(lex.PEOPLE)}s?") and clause.form is not Form.ING:
+        lifted = clause.negated or main.starts("no|not")
+        value = bare(main).skip(r"an?|no|not|longer|severe|serious|mild|strict|bad|\S+ly").text
+        category = Category.FACT if lifted else Category.CONSTRAINT
+        return [stated(clause, category, f"a {category}", value=value, negated=lifted)]
+    value = bare(clause.rest).text
+    if _is_barred(clause):
+        return [stated(clause, Category.CONSTRAINT, "a constraint", value=value, negated=True)]
+    if clause.mood is Mood.CAN and clause.verb in _BODILY and clause.whole.has("again|now"):
+        fields = {"value": value, "footing": Footing.RECORD, "change": True}
+        return [stated(clause, Category.FACT, "lifts a constraint", **fields)]
+    return []
+
+
+def _is_barred(clause: Clause) -> bool:
+    """Whether "can't" names a standing limit. In "I can't find the file" it doesn't."""
+    verb, rest = clause.verb, clause.rest
+    if clause.mood is Mood.MUST and verb == "avoid":
+        return True
+    standing = rest.has(rf"due to|because of|for \S+ reasons|without getting|{_AT_TIMES}")
+    if verb == "be":
+        unable = rest.starts("unable") or (clause.negated and rest.starts("allowed|able"))
+        return unable and (standing or rest.has(either(_BODILY)))
+    if not clause.negated or clause.mood not in (Mood.CAN, Mood.MUST):
+        return False
+    if verb in lex.THINKING or verb in ("stand", "bear", "wait", "help", "imagine"):
+        return False
+    return standing or verb in _BODILY or (verb in ("have", "take", "handle") and _is_kind(rest))
+
+
+def preference(clause: Clause, setting: Setting) -> list[Statement]:
+    """A like or a dislike, told by a verb, an adjective or a noun of attitude."""
+    if not clause.by_speaker:
+        return _favourite(clause) or _effect(clause)
+    former = clause.mood is Mood.FORMER
+    found = None if clause.past and not former else _attitude(clause) or _habit(clause)
+    if found is None:
+        return []
+    thing, likes = found
+    parts = choice(clause, thing)
+    value = Phrase(parts["value"])
+    if not value or points_at_context(thing.before(r"(?:for|on|in) this")):
+        return []
+    negated = likes == (clause.negated or former)
+    picks = clause.verb in _PICKING or clause.whole.has("preference|rather")
+    relation = "uses" if clause.verb == "use" else "prefers" if picks else "likes"
+    statement = stated(
+        clause,
+        Category.PREFERENCE,
+        "a preference",
+        negated=negated,
+        exclusive=picks or clause.habitual or bool(parts["attribute"]),
+        action=clause.verb,
+        confidence=0.7 if clause.mood is Mood.WOULD else 0.9,
+        relations=((USER, relation, value.text),) if value.is_name and not negated else (),
+        **parts,
+    )
+    return [replace(statement, change=True, footing=Footing.RECORD) if former else statement]
+
+
+def _attitude(clause: Clause) -> tuple[Phrase, bool] | None:
+    """The object of an attitude, and whether the word for it is one of liking."""
+    verb, rest = clause.verb, clause.rest
+    if clause.mood is Mood.WOULD and not clause.negated and verb != "prefer":
+        return (rest, True) if "rather" in clause.adverbs else None
+    if verb in lex.LIKING | lex.DISLIKING:
+        return rest, verb in lex.LIKING
+    if clause.negated and verb in ("stand", "bear", "abide", "stomach", "care", "tolerate"):
+        return rest.without("for|about"), True
+    if verb in ("steer", "stay", "shy", "keep") and rest.starts("clear|away"):
+        return rest[2:], False
+    if verb in _DRAWN and rest.starts(NOUN_END) and clause.present:
+        return rest[1:], True
+    if verb not in ("be", "have", "feel", "get", "become"):
+        return None
+    for pattern, likes in ((_AVERSE, False), (_FOND, True)):
+        before, word, after = rest.cut(pattern)
+        if word and len(before) <= 4 and not before.has(NOUN_END):
+            thing = after.without("of|for|to|in|on|about|with|by|towards?")
+            return thing or before.skip("not|an?|big|huge|real"), likes != before.has("not|no")
+    return None
+
+
+def _habit(clause: Clause) -> tuple[Phrase, bool] | None:
+    """What the speaker always or never does, which shows a taste as well as saying so would."""
+    verb, rest, mood = clause.verb, clause.rest, clause.mood
+    marked = clause.habitual or clause.negated
+    if verb in ("want", "need", "require") or mood in (Mood.WANT, Mood.WILL, Mood.WOULD):
+        acts = verb in ("want", "need") or verb not in lex.THINKING | lex.PASSING
+        return (rest, True) if marked and acts and clause.present and _is_kind(rest) else None
+    if not clause.present or mood not in (Mood.PLAIN, Mood.HABIT, Mood.FORMER):
+        return None
+    if verb == "use" and (marked or rest.has("as my|for")):
+        return rest, True
+    if not marked or (verb in lex.THINKING | lex.PASSING and verb not in _PICKING):
+        return None
+    return (rest if verb in lex.CONSUMING | _PICKING and rest else clause.action), True
+
+
+def _is_kind(noun: Phrase) -> bool:
+    """Whether it names a kind of thing, not one that the conversation has at hand."""
+    return bool(noun) and not noun.starts("the|my|it|this|that|you|to (?:know|see|be)")
+
+
+def _favourite(clause: Clause) -> list[Statement]:
+    """ "My favourite X is Y", "Y is my go-to"."""
+    if clause.verb != "be" or clause.past or clause.mood is not Mood.PLAIN:
+        return []
+    rest = bare(clause.rest).skip("now|still|not")
+    for label, value in ((clause.subject, rest), (rest, clause.subject)):
+        if (found := label.match(_FAVOURITE)) and value and not points_at_context(value):
+            parts = choice(clause, value)
+            parts["attribute"] = (found["role"] or found["kind"]).text or None
+            parts["purpose"] = found["use"].text or parts["purpose"]
+            parts |= {"exclusive": True, "negated": clause.negated or label.has("least")}
+            return [stated(clause, Category.PREFERENCE, "a preference", **parts)]
+    return []
+
+
+def _effect(clause: Clause) -> list[Statement]:
+    """A taste told by what a kind of thing does to the speaker: "Crowds wear me out"."""
+    subject, rest = clause.subject, clause.rest
+    if not clause.verb or not subject or not clause.present or clause.mood is not Mood.PLAIN:
+        return []
+    cleft = subject.has(rf"i (?:\S+ )?{either(lex.LIKING | lex.DISLIKING)}")
+    affects = rest.starts("me") or rest[:5].has(r"(?:to|for|with) me|my (?:thing|cup of tea|style)")
+    particular = subject.starts(either(lex.PRONOUNS | lex.DETERMINERS)) or subject.has("you|your")
+    if not cleft and (particular or not affects):
+        return []
+    fields = {"value": clause.text, "confidence": 0.7, "footing": Footing.NO_REQUEST}
+    return [stated(clause, Category.PREFERENCE, "a preference", **fields)]
