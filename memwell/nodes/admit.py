@@ -19,7 +19,7 @@ from memwell.nodes.embed import embed_later
 from memwell.nodes.extract import ask_for_claims
 from memwell.nodes.services import Services
 from memwell.policy.admission import Admission
-from memwell.policy.claims.claim import Claim, Extractor
+from memwell.policy.claims.claim import Claim
 from memwell.policy.identity import Owner
 from memwell.policy.settings import zone
 from memwell.records import Action, Decision, Kind, Said, Table
@@ -40,8 +40,7 @@ class Admitter:
 
     def __init__(self, services: Services) -> None:
         self._services = services
-        self._extractor: Extractor | None = getattr(services.policy, "extractor", None)
-        self._extracts = bool(self._extractor or services.model)
+        self._extracts = bool(services.policy.extractor or services.model)
 
     def observe(
         self,
@@ -184,8 +183,8 @@ class Admitter:
         if holdings.opted_out:
             return []
         local = [replace(s, at=s.at.astimezone(self._zone(holdings.settings))) for s in batch]
-        if self._extractor:
-            claims = list(self._extractor(local))
+        if extractor := services.policy.extractor:
+            claims = list(extractor(local))
             if not all(isinstance(claim, Claim) for claim in claims):
                 raise TypeError("An extractor returns Claim objects.")
             return claims

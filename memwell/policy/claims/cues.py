@@ -47,6 +47,7 @@ _TRAILING = (
     r"|from now on|going forward|everywhere|please|today|yesterday|(?:last|this) (?:\S+day|week|month|morning|night)"
     r"|earlier|,)"
 )
+_SCOPING = "for|on|in|of|within|regarding|with(?= this)"
 _USING = r"(?:to )?(?:use|using|go(?:ing)? (?:with|for)|stick(?:ing)? (?:with|to))|to have|having"
 
 
@@ -74,7 +75,7 @@ def scopes(clause: Clause) -> tuple[str, ...]:
     """Definite phrases that may name a project: "for the Okafor wedding", "on Atlas"."""
     found = []
     for part in (clause.lead, clause.subject, clause.rest.before(WHY)):
-        for after in part.split("for|on|in|of|within|regarding")[not part.starts(PREPOSITION) :]:
+        for after in part.split(_SCOPING)[not part.starts(_SCOPING) :]:
             noun = after[: 1 + len(after[1:].before(NOUN_END))]
             if noun.starts("my|our|the|this|project") or noun.is_name:
                 found.append(bare(noun).text)

@@ -112,7 +112,8 @@ def _by_speaker(clause: Clause) -> Phrase | None:
         return rest if settled and _is_option(rest) else None
     for_project = bool(scopes(clause))
     if verb == "use" and not clause.past:
-        return rest if mood is Mood.WILL or for_project or clause.subject.low == "we" else None
+        for_work = (for_project or clause.subject.low == "we") and _is_option(rest)
+        return rest if mood is Mood.WILL or for_work else None
     planned = mood is Mood.WILL or (clause.form is Form.ING and not clause.past)
     by_means = len(_instrument(rest)) < len(rest) and (mood is Mood.WILL or for_project)
     return rest if planned and (by_means or (for_project and _is_option(rest))) else None
@@ -145,7 +146,7 @@ def _of_project(clause: Clause) -> Phrase | None:
     subject, rest = clause.subject, clause.rest
     if clause.imperative:
         return rest if clause.verb == "use" and scopes(clause) and _is_option(rest) else None
-    thing = subject.starts("it|the|this|my|our|project") or subject.is_name
+    thing = len(subject) <= 5 and (subject.starts("it|the|my|our|project") or subject.is_name)
     if not thing or subject.has(either(lex.PEOPLE)) or clause.past:
         return None
     if clause.mood not in (Mood.PLAIN, Mood.WILL):

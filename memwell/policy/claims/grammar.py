@@ -225,7 +225,7 @@ def _verb_position(body: Phrase) -> int | None:
         return start
     if finite is None and start and words[start - 1] in ("always", "never"):
         # "Always italicise titles" is an order; "Always good to hear" is not.
-        adjective = words[start] in lex.PREPOSITIONS or body[start + 1 :].starts("to|for|when|$")
+        adjective = words[start] in lex.PREPOSITIONS or body[start + 1 :].starts("to|for|when|and|of|$")
         return None if adjective else start
     for at in range(1, len(words) if finite is None else finite):
         if words[at] in lex.SPEAKER and words[at - 1] == "and":
@@ -415,12 +415,14 @@ def _starts_clause(left: Clause, boundary: str, after: Phrase) -> bool:
 
 def _starts_predicate(left: Clause, right: Clause, boundary: str) -> bool:
     """Whether a verb after a conjunction is a second main verb."""
+    if right.verb == "like" and boundary == ",":
+        return False
     if right.lead.has("please") or right.predicate.first in lex.AUXILIARIES or right.adverbs:
         return right.form is not Form.ING or right.predicate.first in lex.AUXILIARIES
     if right.form is Form.ING or not right.rest or (left.imperative and boundary in ("and", ",")):
         return False
     if right.verb in lex.LIKING | lex.DISLIKING:
-        return right.verb != "like" or boundary != ","
+        return True
     if left.mood is not Mood.PLAIN and right.imperative and boundary in ("and", ","):
         return False  # "need to call Sam and book the hall" is one clause with two tasks
     linked = right.rest.first in _AFTER_VERB | lex.PREPOSITIONS - {"of"}

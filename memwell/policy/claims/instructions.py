@@ -23,7 +23,7 @@ _ONWARD = (
     r"from (?:now|here|today) on(?:wards?)?|(?:going|moving) forwards?|in (?:the |all )?future"
     r"|by default|henceforth|at all times|as a rule|under (?:any|no) circumstances"
 )
-_EACH_TIME = r"whenever|(?:every|each|any) time|anytime|unless i|(?:before|when|after) you"
+_EACH_TIME = r"whenever|(?:every|each|any) time|anytime|unless i|(?:before|after) you"
 _OFTEN = r"daily|weekly|monthly|fortnightly|quarterly|nightly"
 _REPORTS = r"summar(?:y|ies)|(?:update|report|digest|reminder|recap|rundown|briefing|check-in)s?"
 _REPLIES = r"answers|replies|responses|explanations|(?:every|each) (?:answer|reply|response)"
@@ -110,7 +110,7 @@ def _is_marked(clause: Clause, order: Clause) -> bool:
     lead = clause.lead
     if order.adverbs & {"always", "never", "ever", "longer"} or _names_the_user(order):
         return True
-    asking = r"(?:when|if) (?:i|we) (?:ask|say|send|mention|paste|share|give|request)"
+    asking = r"(?:when|if) (?:i|we|you) (?:ask|say|send|mention|paste|share|give|request|write|answer|reply|suggest|are not sure|do not know)"
     if lead.has(rf"{_ONWARD}|{_EACH_TIME}|{RECURRING}") or lead.starts(asking):
         return True
     return lead.starts(r"(?:when|before|after) \S+ing") and not points_at_context(order.rest)

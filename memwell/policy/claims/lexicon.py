@@ -135,7 +135,7 @@ _IRREGULAR = """become became become, begin began begun, bear bore borne, break 
     eat ate eaten, fall fell fallen, feed fed, feel felt, find found, fly flew flown,
     forget forgot forgotten, get got gotten, give gave given, go went gone, grow grew grown,
     have had, hear heard, hold held, keep kept, know knew known, lay laid, lead led, leave left,
-    let let, lose lost, make made, mean meant, meet met, pay paid, proofread proofread, put put,
+    lend lent, let let, lose lost, make made, mean meant, meet met, pay paid, proofread proofread, put put,
     quit quit, read read, rebuild rebuilt, redo redid redone, rewrite rewrote rewritten,
     ride rode ridden, ring rang rung, run ran run, say said, see saw seen, sell sold, send sent,
     set set, shoot shot, sing sang sung, sit sat, sleep slept, speak spoke spoken, spend spent,

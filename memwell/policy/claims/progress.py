@@ -27,6 +27,7 @@ _ABANDONING = lex.words("cancel drop scrap abandon ditch shelve descope")
 _FINISHED = r"done|finished|completed?|finali[sz]ed|wrapped up|taken care of|out of the way|sorted"
 _PARTLY = r"half|halfway|half way|partway|midway|partly|partially|almost|nearly|mostly|\d+%"
 _SOFTENER = r"all|both|now|still|yet|not|also|already|(?!(?:near|most|part|partial)ly)\S+ly"
+_LONGEST_NAME = 8
 _STATES = [
     (rf"(?:{_PARTLY})(?: \S+)? (?:{_FINISHED}|through|ready|there)", STARTED, _ALONE),
     (r"in progress|under ?way|wip|in the works|half-(?:done|finished)", STARTED, _ALONE),
@@ -96,7 +97,9 @@ def _state(phrase: Phrase) -> tuple[TaskState, Footing] | None:
 def _of_subject(clause: Clause) -> Report | None:
     """The task is the subject: "The seating plan still needs doing"."""
     verb, subject = clause.verb, clause.subject.before("that|which") or clause.subject
-    if subject.first in ("you", "your", "he", "she", "there", "nothing"):
+    # A task goes by a short name. A long subject belongs to expository prose.
+    wordy = max(map(len, subject.split(",|and")), default=0) > _LONGEST_NAME or subject.has("whose")
+    if wordy or subject.first in ("you", "your", "he", "she", "there", "nothing", "a", "an"):
         return None
     if verb == "be":
         return _of_copula(clause, subject)
@@ -128,13 +131,14 @@ def _of_copula(clause: Clause, subject: Phrase) -> Report | None:
     action = ""
     if named := _state(rest):
         state, footing = named
-    elif lex.is_participle(rest.first):
+    elif lex.is_participle(rest.first) and not rest.starts("(?:scheduled|planned|set) for"):
         state, action = DONE, lex.verb(rest.first)[0]
         footing = _IN_PROJECT if action in _WORK - _EVERYDAY and len(rest) < 5 else _IF_KNOWN
     else:
         return None
     if clause.mood is Mood.MUST or (clause.mood is Mood.WILL and state is DONE):
-        return Report(subject, PENDING, _IN_PROJECT if footing is _ALONE else footing, action)
+        footing = _ALONE if "still" in clause.adverbs else _IN_PROJECT if footing is _ALONE else footing
+        return None if negated else Report(subject, PENDING, footing, action)
     if not negated:
         return Report(subject, state, footing, action) if clause.mood is Mood.PLAIN else None
     if state is DONE or rest.first == "started":

@@ -39,12 +39,12 @@ _LONGEST_EVENT = 9  # words before the date: one that comes later belongs to som
 
 def deadline(clause: Clause, setting: Setting) -> list[Statement]:
     """A date by which a project, or one stage of it, has to be done."""
-    when, head = dated(clause.whole, setting.now)
+    when = dated(clause.whole, setting.now)[0]
     moved = clause.predicate.has(_MOVED)
     if when is None or clause.negated or (clause.past and not moved and clause.verb != "set"):
         return []
     stage = _stage(clause, setting, moved=moved)
-    if stage is None and not _delivers(clause, head):
+    if stage is None and not _delivers(clause, setting):
         return []
     statement = stated(clause, Category.DEADLINE, "a deadline", due=when.due, value=stage or "")
     statement = replace(statement, change=statement.change or moved)
@@ -69,15 +69,16 @@ def _stage(clause: Clause, setting: Setting, *, moved: bool) -> str | None:
     return None
 
 
-def _delivers(clause: Clause, head: Phrase) -> bool:
+def _delivers(clause: Clause, setting: Setting) -> bool:
     """Whether the date is for the work as a whole: "We launch on 3 May", "It's due in March"."""
-    if head.has(rf"(?:wants?|needs?|expects?) (?:{_IT_ALL})(?: done| ready| finished)?$"):
+    action = dated(clause.action, setting.now)[1]
+    if action.fits(rf"(?:wants?|needs?|expects?) (?:{_IT_ALL})(?: done| ready| finished)?"):
         return clause.whole.has("by|before")
     if clause.by_speaker:
         has_until = clause.predicate.starts("have (?:got )?(?:until|till)")
-        return has_until or head.has(rf"(?:{_FINISHING})(?: {_IT_ALL})?$")
+        return has_until or action.fits(rf"(?:{_FINISHING})(?: (?:{_IT_ALL}))?")
     obliged = clause.mood is Mood.MUST and clause.whole.has("by|before")
-    finishes = clause.rest.starts("due") or obliged or head.has(rf"(?:{_FINISHING})$")
+    finishes = clause.rest.starts("due") or obliged or action.fits(_FINISHING)
     return clause.subject.fits(_IT_ALL) and finishes
 
 

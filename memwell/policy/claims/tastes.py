@@ -52,8 +52,8 @@ def constraint(clause: Clause, setting: Setting) -> list[Statement]:
         harms = clause.present and clause.rest.fits(rf"me (?:\S+ )?(?:{CONDITION}|hives|sick|ill)")
         fields = {"value": clause.subject.text, "negated": True}
         return [stated(clause, Category.CONSTRAINT, "a constraint", **fields)] if harms else []
-    main = clause.rest.before(rf"{WHY}|that|which|who|for|about")
-    has = clause.verb in _HAVING and clause.mood is Mood.PLAIN and main[:7].has(CONDITION)
+    main = clause.rest.before(rf"{WHY}|that|which|who|for|about|to (?:try|make|be|go|find)")
+    has = clause.verb in _HAVING and clause.mood is Mood.PLAIN and main[:6].has(CONDITION)
     if has and not main.has(rf"{_FOND}|{either(lex.PEOPLE)}s?") and clause.form is not Form.ING:
         lifted = clause.negated or main.starts("no|not")
         value = bare(main).skip(r"an?|no|not|longer|severe|serious|mild|strict|bad|\S+ly").text

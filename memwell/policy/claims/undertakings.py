@@ -46,7 +46,7 @@ _MY_PROJECT = (
 _IN_CHARGE = (
     r"in charge of|responsible for|in the middle of|(?:hired|asked|booked|commissioned) to \S+"
 )
-_MEASURABLE = r"be (?:\S+ed|\S*compliant|\S+-\S+|under|over|within|less|at (?:least|most)|no|in|\d\S*)"
+_MEASURABLE = r"be (?:\S+ed$|\S*compliant|\S+-\S+|under|over|within|less|at (?:least|most)|no|in|\d\S*)"
 
 
 def project(clause: Clause, setting: Setting) -> list[Statement]:
@@ -117,16 +117,19 @@ def _under_way(clause: Clause) -> Phrase | None:
     ongoing = clause.form is Form.ING and clause.mood is Mood.PLAIN and not clause.past
     intended = clause.mood is Mood.DECIDED or clause.predicate.has("(?:going|planning|plan) to")
     thing = rest.without(_PARTICLE)
-    if not (ongoing or intended) or (verb == "work" and rest.first != "on"):
+    # With no subject, most -ing words are gerunds: "Setting up a fund sounds good".
+    gerund = not clause.subject and verb not in ("work", "build")
+    idiom = (verb == "work" and rest.first != "on") or (verb == "make" and not rest.starts("an?"))
+    if not (ongoing or intended) or gerund or idiom:
         return None
     if verb not in _SUSTAINED:
         # A verb outside the common stock belongs to a trade: "I'm upholstering a sofa".
         telling = verb not in lex.VERBS or rest.before(NOUN_END).has(rf"{UNDERTAKING}$")
-        return rest if ongoing and clause.subject and telling and rest.starts("an?") else None
+        return rest if ongoing and telling and rest.starts("an?") else None
     if thing.starts("the|our|this"):
         head = thing[1:].before(NOUN_END)
         whole = head.has(rf"{UNDERTAKING}$|new") or head[:1].is_name or verb not in _PIECEWORK
-        return thing if whole and ongoing and clause.subject else None
+        return thing if whole and ongoing else None
     return thing if thing.starts("an?|my") or thing[:1].is_name else None
 
 
@@ -143,7 +146,8 @@ def requirement(clause: Clause, setting: Setting) -> list[Statement]:
     if clause.verb == "be" and noun.fits(r"(?:the|our) (?:\S+ )?(?:goal|objective|aim)"):
         fields = {"attribute": "goal", "value": clause.rest.text}
         return [stated(clause, Category.FACT, "a project's aim", footing=footing, **fields)]
-    if not _obliges(clause) or points_at_context(clause.rest) or subject.first == "my":
+    plain = len(subject) <= 4 and len(clause.rest) <= 10 and subject.first != "my"
+    if not plain or not _obliges(clause) or points_at_context(clause.rest):
         return []
     reason = "a project's requirement"
     return [stated(clause, Category.CONSTRAINT, reason, value=clause.text, footing=footing)]
@@ -160,4 +164,4 @@ def _obliges(clause: Clause) -> bool:
     if not duty:
         return False
     guesses = clause.verb in ("be", "have", "feel", "take", "mean", "seem", "make", "bring", "get")
-    return not guesses or duty.starts(_MEASURABLE)
+    return (not guesses and clause.form is Form.BASE) or duty.starts(_MEASURABLE)

@@ -43,7 +43,8 @@ def _mentions(statement: Statement) -> list[str]:
     if statement.project:
         return [statement.project, *statement.scopes]
     if statement.category is Category.PREFERENCE:  # "for my novel", but not "for my projects"
-        return [m for m in statement.scopes if _is_purpose(m, statement) and not m.endswith("s")]
+        own = [m for m in statement.scopes if _is_purpose(m, statement) and not m.endswith("s")]
+        return own if statement.exclusive else []
     if statement.category is Category.FACT and statement.footing is not Footing.PROJECT:
         return []
     return list(statement.scopes)
