@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -69,7 +68,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
         turn = yield from blocking(pipeline.turn, request.state["messages"], config, self._context)
         yield from blocking(pipeline.admit, turn, config)
         ask = Request(request.system_message, request.tools, request.response_format, request.model)
-        response = yield from pipeline.call(replace(turn, messages=request.messages), ask, send)
+        response = yield from pipeline.call(pipeline.showing(turn, request.messages), ask, send)
         yield from blocking(pipeline.admit_reply, turn, response.result[0], config)
         return response
 

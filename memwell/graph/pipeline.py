@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 from uuid import UUID
 
@@ -24,7 +25,7 @@ from memwell.errors import AccessDenied, StorageError
 from memwell.graph.turns import open_calls, private_mark, to_learn, turn_start, with_ids
 from memwell.nodes.admit import Admitter
 from memwell.nodes.flow import Flow, blocking
-from memwell.nodes.prune import Prompt, Pruner, Recaller, Request
+from memwell.nodes.prune import Prompt, Pruner, Request
 from memwell.nodes.retrieve import Retriever
 from memwell.nodes.services import Services, Turn
 from memwell.nodes.steps import Stepper
@@ -37,6 +38,7 @@ from memwell.policy.brief import asks_to_continue
 from memwell.policy.cache import BoundedCache
 from memwell.policy.exchanges import unknown_outcome
 from memwell.policy.identity import APP, Owner, caller, setting, thread_key
+from memwell.policy.prompt import Recaller
 from memwell.policy.rate import RateLimiter
 from memwell.policy.strings import map_strings
 from memwell.policy.tokens import count_tokens
@@ -81,23 +83,22 @@ class Pipeline:
             or bool(setting(config, "incognito"))
             or self.services.ledger.read(owner).opted_out
         )
-        messages = self._less_forgotten(owner, thread_id, with_ids(messages))
-        return Turn(owner, thread_id, messages, project, incognito, workflow_id, context)
-
-    def _less_forgotten(
-        self, owner: Owner, thread_id: str | None, messages: list[BaseMessage]
-    ) -> list[BaseMessage]:
-        """A run in flight still holds what `forget` has removed from its checkpoints."""
+        messages = with_ids(messages)
         request = next((m.id for m in reversed(messages) if m.type == "human"), None)
         latest = self._requests.get((owner.key, thread_id))
-        if latest is None or latest[0] != request:
+        if latest is None or request not in (None, latest[0]):
             if owner.user_id is not None:
                 self.limiter.spend(owner.key, time.monotonic())
             self._requests.put((owner.key, thread_id), (request, []), 400)
-            return messages
-        for change in latest[1]:
+        turn = Turn(owner, thread_id, (), project, incognito, workflow_id, context)
+        return self.showing(turn, messages)
+
+    def showing(self, turn: Turn, messages: Sequence[BaseMessage]) -> Turn:
+        """The turn with these messages, less what was forgotten while its run has held them."""
+        latest = self._requests.get((turn.owner.key, turn.thread_id))
+        for change in latest[1] if latest else ():
             messages = map_strings(messages, change)
-        return messages
+        return replace(turn, messages=messages)
 
     def forget(self, owner: Owner, record_id: str) -> Receipt:
         def also_in_runs(thread_id: str, change: Change) -> None:

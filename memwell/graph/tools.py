@@ -39,7 +39,7 @@ def make_tools(pipeline: Pipeline) -> list[BaseTool]:
         return pipeline.turn(messages_of(state) if state else [], config)
 
     def remember(text: str, config: RunnableConfig, state: State = None) -> str:
-        """Save a fact, preference, decision or task that the user stated, for later conversations."""
+        """Save a fact, preference, decision or task that the user stated, for later."""
         if (turn := turn_of(state, config)).incognito:
             return _OFF
         if not rests_on_user(text, turn):

@@ -139,9 +139,9 @@ class _Forgetting:
         )
         latest = {record.id: record.version for record in stored}
         for record in stored:  # a sentence may have held other facts too
-            if record.id not in doomed and record.category is not Category.DIGEST:
-                if (clean := self._scrubbed(record)) != record:
-                    (edit.put if record.version == latest[record.id] else edit.put_version)(clean)
+            stays = record.id not in doomed and record.category is not Category.DIGEST
+            if stays and (clean := self._scrubbed(record)) != record:
+                (edit.put if record.version == latest[record.id] else edit.put_version)(clean)
         said = [s.message_id for r in self.versions for s in r.sources if s.message_id]
         queue.discard(edit, message_ids=said)
         removed["digests"] = redigest(edit, self.services.policy)

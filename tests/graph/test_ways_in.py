@@ -4,54 +4,20 @@ import asyncio
 import warnings
 
 import pytest
-from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.func import entrypoint
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic import BaseModel
 
 from memwell import AccessDenied, Budget, BudgetError, InputError, MemoryState, Policy, RateLimited
 from memwell.policy.tokens import count_tokens
+from tests.support.agents import WAYS, as_, say, with_middleware
 from tests.support.models import ScriptedModel, calls
 from tests.support.openai_server import OpenAIServer
 from tests.support.postgres import tables_holding
 
 SAID, ASKED = "I prefer aisle seats on trains.", "Which seats should you book for my train?"
-
-
-def as_(user, thread, **more):
-    return {"configurable": {"thread_id": thread, "user_id": user, **more}}
-
-
-def with_middleware(memory, model, tools=(), **options):
-    return create_agent(
-        model,
-        list(tools),
-        middleware=[memory.middleware()],
-        checkpointer=memory.checkpointer,
-        store=memory.store,
-        **options,
-    )
-
-
-def with_nodes(memory, model, tools=()):
-    def call_model(state):
-        return {"messages": model.invoke(memory.prompt(state, system="Be brief.", tools=tools))}
-
-    builder = StateGraph(MemoryState)
-    builder.add_node("model", call_model)
-    memory.add_nodes(builder, before="model")
-    builder.add_node("tools", ToolNode(tools))
-    builder.add_edge(START, "model")
-    builder.add_conditional_edges("model", tools_condition)
-    builder.add_edge("tools", "model")
-    return memory.attach(builder)
-
-
-def with_wrapper(memory, model, tools=()):
-    return memory.attach(create_agent(memory.wrap(model), list(tools), system_prompt="Be brief."))
 
 
 def with_entrypoint(memory, model):
@@ -66,16 +32,11 @@ def with_entrypoint(memory, model):
     return memory.attach(chat)
 
 
-WAYS = [with_middleware, with_nodes, with_wrapper]
 DRIVERS = {
     "invoke": lambda graph, *args: graph.invoke(*args),
     "ainvoke": lambda graph, *args: asyncio.run(graph.ainvoke(*args)),
     "stream": lambda graph, *args: list(graph.stream(*args, stream_mode="messages")),
 }
-
-
-def say(graph, text, config):
-    return graph.invoke({"messages": text}, config)
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
