@@ -233,8 +233,7 @@ class Memory:
         self, source: Path | str, *, replace: bool = False, progress: Progress | None = None
     ) -> Restored:
         """Restore a backup, or a folder's newest, less what was forgotten or erased since."""
-        db = self._services.db
-        return restore(db, source, self._forget, replace=replace, progress=progress)
+        return restore(self._services, source, self._forget, replace=replace, progress=progress)
 
     def _forget(self, records: list[tuple[UUID, UUID]]) -> None:
         owners = {owner.key: owner for owner in self._services.ledger.owners()}

@@ -62,7 +62,7 @@ def backup(
     db: Database,
     folder: Path | str,
     *,
-    keep: Retention | None = Retention(),  # noqa: B008
+    keep: Retention | None = Retention(),
     progress: Progress | None = None,
 ) -> Backup:
     """Write a backup into `folder`, then delete this database's backups that `keep` lets go.

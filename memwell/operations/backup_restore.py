@@ -17,15 +17,17 @@ from uuid import UUID, uuid4
 
 from psycopg import sql
 
-from memwell.db import Connection, Database, queries, schema
+from memwell.db import Connection, queries, schema
 from memwell.db.keys import NO_KEY
 from memwell.db.schema import TableShape
-from memwell.errors import ConfigError, InputError
+from memwell.errors import ConfigError, InputError, MemwellError
+from memwell.nodes.services import Services
 from memwell.operations import backup, backup_file
 from memwell.operations.backup import SETTINGS, Tombstones, column_list
 from memwell.operations.backup_file import Header, Section
+from memwell.operations.erase import after_thread_deleted
 from memwell.operations.keys import Progress, move_owners, protected_tables
-from memwell.policy.identity import APP, confined_key
+from memwell.policy.identity import APP, Owner
 from memwell.records import Tabular
 
 _SQL = queries(__file__)
@@ -49,7 +51,7 @@ class Restored(Tabular):
 
 
 def restore(
-    db: Database,
+    services: Services,
     source: Path | str,
     forget_again: Callable[[list[tuple[UUID, UUID]]], object],
     *,
@@ -62,7 +64,7 @@ def restore(
     users and deleted threads never reappear. Forgetting has to read the restored threads, so
     `forget_again` is given the (owner, id) of each such record right after the commit.
     """
-    path = _choose(Path(source).expanduser())
+    db, path = services.db, _choose(Path(source).expanduser())
     header = backup_file.verify(path)
     if unknown := sorted(set(header.migrations) - schema.MIGRATIONS.keys()):
         raise ConfigError(f"{path} is from a newer memwell ({unknown[-1]}). Upgrade memwell.")
@@ -85,17 +87,22 @@ def restore(
                 )
             tried.append(True)  # if the commit's reply is lost, the data found next is our own
             key_id, known = db.keys.current(conn), backup.live_tombstones(conn)
+            opted_out = _opted_out(services, conn)
             _clear(conn, shapes)
             tables = _reporting(backup_file.read(path, db.keys), sections, progress)
             rows = _fill(conn, db.schema, header, tables)
             known = backup.merged(known, in_folder, backup.live_tombstones(conn))
             deleted = backup.deleted_since(path, db.keys, known)
-            _delete_again(conn, shapes, deleted, known)
             conn.execute(_SQL["clear_key"], [key_id != NO_KEY])
             move_owners(conn, db.keys, key_id)
             for shape in shapes:
                 if "epoch" in shape.columns:  # so that no process trusts what it has cached
                     _on(conn, "renew", shape)
+            _delete_again(services, conn, deleted, known)
+            for owner in opted_out:
+                db.keys.owner(conn, owner)
+                if edit := services.ledger.edit_in(conn, owner):
+                    edit.configure(opted_out=True)
             db.audit("restore", APP.key, conn=conn)
             conn.execute(sql.SQL(_SQL["analyze"]).format(column_list(s.name for s in shapes)))
             return rows, deleted
@@ -132,8 +139,18 @@ def _enter(conn: Connection, name: str) -> None:
     conn.execute(_SQL["enter"], [schema.search_path(conn, name)])
 
 
-def _on(conn: Connection, query: str, shape: TableShape, *params: object) -> None:
-    conn.execute(sql.SQL(_SQL[query]).format(table=sql.Identifier(shape.name)), params or None)
+def _on(conn: Connection, query: str, shape: TableShape) -> None:
+    conn.execute(sql.SQL(_SQL[query]).format(table=sql.Identifier(shape.name)))
+
+
+def _opted_out(services: Services, conn: Connection) -> list[Owner]:
+    found = []
+    for key, secret, sealed in conn.execute(_SQL["owners"]):
+        with suppress(MemwellError):  # damage may be the reason for this restore
+            body = services.db.keys.unwrap(secret, key).open_json(sealed, "owners", key)
+            if body["settings"].get("opted_out"):
+                found.append(Owner(**body["name"]))
+    return found
 
 
 def _clear(conn: Connection, shapes: list[TableShape]) -> None:
@@ -185,15 +202,15 @@ def _insert(conn: Connection, table: str, columns: Collection[str], source: sql.
 
 
 def _delete_again(
-    conn: Connection, shapes: list[TableShape], deleted: Tombstones, known: Tombstones
+    services: Services, conn: Connection, deleted: Tombstones, known: Tombstones
 ) -> None:
     owners = [id_ for (_, id_), (kind, _) in deleted.items() if kind == "owner"]
     threads = [id_ for (_, id_), (kind, _) in deleted.items() if kind == "thread"]
-    conn.execute(_SQL["erase"], [owners + [confined_key(thread) for thread in threads]])
-    for shape in reversed(shapes):
-        if "thread" in shape.columns:
-            _on(conn, "delete_of_threads", shape, threads)
-    conn.execute(_SQL["delete_grants"], (threads, owners))
+    conn.execute(_SQL["erase"], [owners])
+    for thread in threads:
+        after_thread_deleted(services, conn, thread)
+    conn.execute(_SQL["delete_threads"], [threads])
+    conn.execute(_SQL["delete_grants"], [owners])
     conn.execute(_SQL["drop_revoked_grants"], prepare=False)
     # These deletions are not new. With new times, they would seem to come after later backups.
     conn.execute(_SQL["clear_tombstones"])

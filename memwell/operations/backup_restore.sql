@@ -10,6 +10,9 @@ LOCK TABLE {} IN EXCLUSIVE MODE
 -- name: any_owner
 SELECT true FROM owners LIMIT 1
 
+-- name: owners
+SELECT owner, secret, body FROM owners
+
 -- name: note_grants
 CREATE TEMPORARY TABLE live_grants ON COMMIT DROP AS
 SELECT o.owner, g.grantee, g.resource, g.access FROM owners o LEFT JOIN grants g USING (owner)
@@ -52,11 +55,11 @@ DROP SCHEMA {} CASCADE
 -- name: erase
 DELETE FROM owners WHERE owner = ANY(%s)
 
--- name: delete_of_threads
-DELETE FROM {table} WHERE thread = ANY(%s)
+-- name: delete_threads
+DELETE FROM threads WHERE thread = ANY(%s)
 
 -- name: delete_grants
-DELETE FROM grants WHERE resource = ANY(%s) OR grantee = ANY(%s)
+DELETE FROM grants WHERE grantee = ANY(%s)
 
 -- name: bury
 INSERT INTO tombstones (owner, id, kind, at)

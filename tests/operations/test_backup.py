@@ -5,18 +5,24 @@ import os
 
 import psycopg
 import pytest
+from langchain.agents import create_agent
+from psycopg import sql
+from psycopg.conninfo import make_conninfo
 
 from memwell.db import EVERYONE
 from memwell.db import schema as migrations
 from memwell.errors import ConfigError, InputError, StorageError
+from memwell.nodes.services import Services
 from memwell.operations.backup import backup, list_backups
 from memwell.operations.backup_restore import restore
+from memwell.operations.erase import erase as erase_owner
 from memwell.operations.keys import encrypt, rotate_key
 from memwell.policy.identity import Owner
 from memwell.policy.retention import Retention
 from memwell.stores.grants import Grant, grant, grants, revoke
+from memwell.stores.ledger import Ledger
 from tests.support.household import Household, everywhere
-from tests.support.models import HashEmbeddings
+from tests.support.models import HashEmbeddings, ScriptedModel
 from tests.support.postgres import dump, tables_holding
 
 KEY, NEW_KEY = os.urandom(32), os.urandom(32)
@@ -32,13 +38,11 @@ def home(db):
 
 
 def erase(db, user):
-    key = Owner(user).key
-    db.fetch(EVERYONE, "DELETE FROM owners WHERE owner = %s", [key])
-    db.fetch(EVERYONE, "INSERT INTO tombstones VALUES (%s, %s, 'owner')", [key, key])
+    assert erase_owner(Services(db, Ledger(db)), Owner(user)).verified
 
 
 def put_back(db, source, **options):
-    return restore(db, source, lambda records: None, **options)
+    return restore(Services(db, Ledger(db)), source, lambda records: None, **options)
 
 
 @pytest.mark.parametrize("key", [None, KEY], ids=["plain", "encrypted"])
@@ -121,25 +125,44 @@ def test_a_backup_that_fails_leaves_no_file(home, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_what_was_erased_deleted_or_forgotten_since_stays_gone(home, url, schema, tmp_path, clock):
-    forgotten = home.tell("cy", "plums")
+def test_what_was_erased_or_deleted_since_stays_gone(home, url, schema, tmp_path, clock):
     old = backup(home.db, tmp_path).path
     erase(home.db, "ada")
     home.saver.delete_thread("thread-bob")
-    grave = (Owner("cy").key, forgotten.id)
-    home.db.fetch(EVERYONE, "DELETE FROM records WHERE (owner, id) = (%s, %s)", grave)
-    home.db.fetch(EVERYONE, "INSERT INTO tombstones VALUES (%s, %s, 'record')", grave)
     clock.advance(hours=1)
     backup(home.db, tmp_path)
-    held = {"owner": 1, "thread": 2, "record": 1}
+    held = {"owner": 1, "thread": 2}
     assert [one.holds_deleted for one in list_backups(home.db, tmp_path)] == [held, {}]
-
     for _ in range(2):
-        asked = []
-        assert restore(home.db, old, asked.extend, replace=True).left_out == held
-        assert [(owner, str(id_)) for owner, id_ in asked] == [grave]
+        assert put_back(home.db, old, replace=True).left_out == held
         assert tables_holding(url, schema, "quinces") == set()
         assert home.known("bob") == everywhere("radishes") | {"thread": set(), "passages": set()}
+
+
+def test_what_was_forgotten_since_is_forgotten_again(memory, url, schema, tmp_path):
+    agent = create_agent(
+        ScriptedModel(), middleware=[memory.middleware()], checkpointer=memory.checkpointer
+    )
+    config = {"configurable": {"thread_id": "t", "user_id": "ada"}}
+    agent.invoke({"messages": "I live in Trondheim. I prefer green tea."}, config)
+    ada = memory.user("ada")
+    memory.backup(tmp_path)
+    ada.forget(next(record.id for record in ada.records() if "Trondheim" in record.text))
+    assert memory.backups(tmp_path)[0].holds_deleted == {"record": 1}
+
+    assert memory.restore(tmp_path, replace=True).left_out == {"record": 1}
+    assert tables_holding(url, schema, "Trondheim") == set()
+    assert {"records", "checkpoint_items"} <= tables_holding(url, schema, "green tea")
+    agent.invoke({"messages": "Hello again."}, config)
+
+
+def test_a_choice_to_opt_out_outlives_a_restore(home, memory, tmp_path):
+    memory.backup(tmp_path)
+    for user in ("ada", "newcomer"):
+        memory.user(user).configure(opted_out=True)
+    memory.restore(tmp_path, replace=True)
+    opted_out = [home.ledger.read(Owner(user)).opted_out for user in ("ada", "newcomer", "bob")]
+    assert opted_out == [True, True, False]
 
 
 def test_a_new_database_learns_of_deletions_from_later_backups(home, open_db, new_schema, tmp_path):
@@ -237,3 +260,21 @@ def test_a_backup_moves_between_servers(open_db, tmp_path, monkeypatch):
     target.tell("ada", "pears")
     put_back(source.db, backup(target.db, tmp_path / "back").path, replace=True)
     assert source.known("ada") == everywhere("quinces", "pears")
+
+
+@pytest.mark.slow
+def test_a_role_that_is_no_superuser_can_encrypt_back_up_and_restore(open_db, tmp_path):
+    server = open_db(url=tmp_path / "server").url
+    with psycopg.connect(server, autocommit=True) as conn:
+        password = os.urandom(8).hex()
+        conn.execute(sql.SQL("CREATE ROLE app LOGIN PASSWORD {}").format(password))
+        conn.execute("CREATE SCHEMA app AUTHORIZATION app")
+    options = {"url": make_conninfo(server, user="app", password=password), "schema": "app"}
+    Household(open_db(**options)).tell("ada", "quinces")
+    encrypt(key=KEY, **options)
+    home = Household(open_db(key=[NEW_KEY, KEY], **options))
+    backup(home.db, tmp_path / "backups")
+    rotate_key(home.db)
+    home.tell("ada", "pears")
+    put_back(home.db, tmp_path / "backups", replace=True)
+    assert home.known("ada") == everywhere("quinces")

@@ -9,6 +9,7 @@ import pytest
 from memwell.errors import ConfigError
 from memwell.stores.embedder import Embedder
 from tests.support.models import HashEmbeddings
+from tests.support.openai_server import OpenAIServer
 
 
 def named(name, dimensions=64):
@@ -58,6 +59,17 @@ def test_a_broken_reply_is_an_error(db, reply):
 def test_a_wrong_choice_is_refused_at_once(db, embeddings, cause):
     with pytest.raises(ConfigError, match=cause):
         Embedder(db, embeddings)
+
+
+def test_an_openai_name_needs_a_key_and_then_sends_plain_text(db, monkeypatch):
+    with pytest.raises(ConfigError, match="OPENAI_API_KEY"):
+        Embedder(db, "openai:text-embedding-3-small")
+    with OpenAIServer() as server:
+        monkeypatch.setenv("OPENAI_API_KEY", "unused")
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        vectors = Embedder(db, "openai:text-embedding-3-small").documents(["tea", "é" * 9000])
+    assert len(vectors) == 2
+    assert server.embedded == ["tea", "é" * 4000]
 
 
 def test_a_missing_extra_is_named(db, monkeypatch):

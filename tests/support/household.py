@@ -29,6 +29,7 @@ class Household:
         def remember(edit):
             place = {"thread_id": f"thread-{user}", "message_id": record.id}
             add_passages(edit, [Said(**place, role="user", text=text, at=self.db.now())])
+            edit.mark_observed(place["thread_id"], [record.id])
             edit.save(record)
 
         self.ledger.write(Owner(user), remember)
