@@ -7,7 +7,7 @@ owner's epoch on every call, so any worker can take any call.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
@@ -21,12 +21,19 @@ from memwell.nodes.services import Services, Turn
 from memwell.nodes.summarize import Summarizer
 from memwell.policy.budget import BudgetReport, Shares, window_of
 from memwell.policy.cache import BoundedCache
-from memwell.policy.calibration import calibrated, is_overflow, model_name, reported_tokens, shrunk
+from memwell.policy.calibration import (
+    calibrated,
+    is_overflow,
+    model_name,
+    relaxed,
+    reported_tokens,
+    shrunk,
+)
 from memwell.policy.exchanges import find_request
 from memwell.policy.identity import Owner, thread_key
-from memwell.policy.prompt import Draft, Prompt, Recaller, Request, Shown, standing_records
+from memwell.policy.prompt import Draft, Prompt, Recaller, Request, standing_records
 from memwell.policy.sizes import FRAMING, Sizer, fingerprint
-from memwell.policy.summary import Summary, render, resolve, section_of
+from memwell.policy.summary import Shown, Summary, render, resolve, section_of
 from memwell.policy.summary_extract import link
 from memwell.policy.transcript import Chain
 from memwell.policy.view import Shortened
@@ -39,34 +46,43 @@ __all__ = ["Prompt", "Pruner", "Request"]
 T = TypeVar("T")
 _log = logging.getLogger("memwell")
 _CACHE_BYTES = 64 << 20
-_BYTES_PER_MESSAGE = 110
-_BYTES_PER_LINE = 400
+_THREAD_BYTES, _MESSAGE_BYTES, _LINE_BYTES = 4_000, 110, 400
 
 
 @dataclass
 class _Thread:
     """What this process knows of one thread. Each call works on a copy."""
 
-    epoch: int = 0
+    epoch: int
     chain: Chain = field(default_factory=Chain)
     summary: Summary = field(default_factory=Summary)
-    summary_link: bytes = b""
-    shown: tuple[Hashable, Shown] = (None, Shown())
+    link: bytes = b""  # the chain's link at the end of what the summary covers
+    shown: Shown = field(default_factory=Shown)
+    shown_for: int = 0  # a hash of what `shown` was made from
     shortened: Shortened = field(default_factory=dict)
     request: int | None = None
-    stale_request: int | None = None  # the turn during which something was forgotten
-    ceiling: tuple[str, int] | None = None  # a model that overflowed, and the size to try
+    is_stale: bool = False  # something was forgotten in this turn, and the run may still hold it
     model: str = ""
-    report: BudgetReport | None = None
-    unmeasured: bool = False  # the last prompt's usage has not been seen yet
+    ceiling: tuple[str, int] | None = None  # a model that overflowed, and the size to try
+    unmeasured: BudgetReport | None = None  # the last prompt, until its usage is seen
+
+    def follow(self, messages: Sequence[BaseMessage], epoch: int) -> bool:
+        """Catch up with the thread. Says whether the summary still holds, and drops it if not."""
+        covers, request = self.summary.covers, find_request(messages)
+        forgot = self.epoch not in (0, epoch)
+        self.is_stale = request == self.request and (forgot or self.is_stale)
+        self.epoch, self.request = epoch, request
+        self.chain = self.chain.follow(messages, covers)
+        if not forgot and self.chain.links[covers : covers + 1] == [self.link]:
+            return True
+        self.summary, self.link, self.shown, self.shown_for = Summary(), b"", Shown(), 0
+        return False
 
     @property
     def size(self) -> int:
-        texts = [self.shown[1].text, *(repr(m.content) for m in self.shortened.values())]
-        lists = _BYTES_PER_MESSAGE * len(self.chain.keys) + _BYTES_PER_LINE * len(
-            self.summary.lines
-        )
-        return 4_000 + lists + 2 * sum(map(len, texts))
+        texts = [self.shown.text, *(str(message.content) for message in self.shortened.values())]
+        lists = _MESSAGE_BYTES * len(self.chain.keys) + _LINE_BYTES * len(self.summary.lines)
+        return _THREAD_BYTES + lists + 2 * sum(map(len, texts))
 
 
 @dataclass
@@ -95,7 +111,7 @@ class Pruner:
     def prompt(self, turn: Turn, request: Request, recall: Recaller | None = None) -> Flow[Prompt]:
         """The prompt for the next call, after a compaction if that is needed."""
         call, prompt = yield from self._build(turn, request, recall)
-        call.thread.report, call.thread.unmeasured = prompt.report, True
+        call.thread.unmeasured = prompt.report
         self._services.db.metrics.observe("prompt.tokens", prompt.report.tokens)
         if (thread := _stored_as(turn)) is not None:
             self._unsaved[turn.owner.key, thread] = prompt.report
@@ -169,56 +185,40 @@ class Pruner:
             return call, self._plan(call, recall)
 
         call, planned = yield from blocking(begin)
+        thread = call.thread
         while isinstance(planned, int):
-            if not (yield from blocking(self._load, turn, call.thread, call.holdings)):
+            if not (yield from blocking(self._load, turn, thread, call.holdings)):
                 yield from self._summarize(call, planned)
             planned = yield from blocking(self._plan, call, recall)
-        thread, cipher = call.thread, call.holdings.cipher
         thread.shortened = call.draft.shortened
         self._threads.put(_key(turn), thread, thread.size)
-        stored = cipher and thread.summary.covers and _stored_as(turn)
-        summary_id = (
-            str(summaries.summary_id(cipher, thread.summary_link)) if cipher and stored else None
-        )
-        report = replace(planned.report, notes=tuple(call.notes))
-        return call, replace(planned, report=report, summary_id=summary_id)
+        prompt = replace(planned, report=replace(planned.report, notes=tuple(call.notes)))
+        if thread.summary.covers and (cipher := call.holdings.cipher) and _stored_as(turn):
+            prompt = replace(prompt, summary_id=str(summaries.summary_id(cipher, thread.link)))
+        return call, prompt
 
     def _begin(self, turn: Turn, request: Request) -> _Call:
-        services, messages = self._services, turn.messages
+        services = self._services
         holdings = Holdings() if turn.incognito else services.ledger.read(turn.owner)
         known = self._threads.get(_key(turn))
         thread = replace(known) if known else _Thread(holdings.epoch)
-        if thread.report and thread.unmeasured and len(messages) > len(thread.chain.keys):
-            self._calibrate(thread, thread.report, messages[len(thread.chain.keys)])
-        covers, position = thread.summary.covers, find_request(messages)
-        thread.chain = thread.chain.follow(messages, covers)
-        if forgot := thread.epoch not in (0, holdings.epoch):
-            thread.stale_request = position if position == thread.request else None
-        thread.epoch, thread.request, thread.model = (
-            holdings.epoch,
-            position,
-            model_name(request.model),
-        )
-        if not known or forgot or thread.chain.links[covers : covers + 1] != [thread.summary_link]:
-            thread.summary, thread.summary_link, thread.shown = Summary(), b"", (None, Shown())
+        if thread.unmeasured and len(turn.messages) > (sent := len(thread.chain.keys)):
+            self._calibrate(thread, thread.unmeasured, turn.messages[sent])
+        thread.model = model_name(request.model)
+        if not thread.follow(turn.messages, holdings.epoch) or not known:
             self._load(turn, thread, holdings)
 
         active = holdings.active(services.db.now())
         records = {r.id: r for r in active if section_of(r.category, r.state)}
-        shares, notes = self._shares(thread, request)
         standing = standing_records(records, turn.project)
+        shares, notes = self._shares(thread, request)
+        counted = (thread.chain.keys, self._sizer, thread.shortened)
         try:
-            draft = Draft(
-                messages,
-                thread.chain.keys,
-                request,
-                standing,
-                shares,
-                self._sizer,
-                thread.shortened,
-            )
+            draft = Draft(turn.messages, request, standing, shares, *counted)
         except BudgetError:
-            if known:  # the overflow may have come from a message that the next call lacks
+            # One odd message may have lowered the limit, and with no call it could never recover.
+            self._ratios[thread.model] = relaxed(self._ratios.get(thread.model, 1))
+            if known:
                 known.ceiling = None
             raise
         return _Call(turn, thread, holdings, records, draft, notes)
@@ -235,35 +235,25 @@ class Pruner:
         return shares.within(limit), notes
 
     def _calibrate(self, thread: _Thread, report: BudgetReport, reply: object) -> None:
-        thread.unmeasured = False
+        thread.unmeasured = None
         if reported := reported_tokens(reply):
             ratio = self._ratios.get(thread.model, 1.0)
             self._ratios[thread.model] = calibrated(ratio, report.tokens, reported)
 
     def _plan(self, call: _Call, recall: Recaller | None) -> Prompt | int:
-        thread, summary = call.thread, call.thread.summary
-        if summary.covers:
-            tokens = call.draft.shares.summary - FRAMING
+        thread = call.thread
+        if thread.summary.covers:
             standing = {record.id for record in call.draft.standing}
-            versions = hash(tuple((r.id, r.version, len(r.sources)) for r in call.records.values()))
-            if (
-                key := (thread.summary_link, tokens, frozenset(standing), versions)
-            ) != thread.shown[0]:
-                # A model may have extracted records from these sentences since.
-                own = [
-                    r
-                    for r in call.holdings.records.values()
-                    if r.source.thread_id == call.turn.thread_id
-                ]
-                linked = replace(summary, lines=tuple(link(summary.lines, own)))
-                current = resolve(
-                    linked, {i: r for i, r in call.records.items() if i not in standing}
-                )
-                thread.shown = (
-                    key,
-                    Shown(summary.covers, *render(current, tokens, self._sizer.text)),
-                )
-        return call.draft.plan(thread.shown[1], recall)
+            records = {id_: r for id_, r in call.records.items() if id_ not in standing}
+            tokens = call.draft.shares.summary - FRAMING
+            versions = tuple((r.id, r.version, len(r.sources)) for r in records.values())
+            if (key := hash((thread.link, tokens, len(standing), versions))) != thread.shown_for:
+                # A model may have extracted records from its sentences since it was made.
+                held, here = call.holdings.records.values(), call.turn.thread_id
+                lines = link(thread.summary.lines, [r for r in held if r.source.thread_id == here])
+                summary = resolve(replace(thread.summary, lines=tuple(lines)), records)
+                thread.shown, thread.shown_for = render(summary, tokens, self._sizer.text), key
+        return call.draft.plan(thread.shown, recall)
 
     def _load(self, turn: Turn, thread: _Thread, holdings: Holdings) -> bool:
         """Take up a stored summary that covers more than the one at hand, if there is any."""
@@ -275,7 +265,7 @@ class Pruner:
             self._services.db, turn.owner, holdings.cipher, key, covers, links.__getitem__
         )
         if found:
-            thread.summary, thread.summary_link = found, links[found.covers]
+            thread.summary, thread.link = found, links[found.covers]
         return found is not None
 
     def _summarize(self, call: _Call, cut: int) -> Flow[None]:
@@ -286,11 +276,9 @@ class Pruner:
         thread.summary, notes = yield from self._summarizer.extend(
             thread.summary, turn.messages, span, tokens, owner
         )
-        thread.summary_link = thread.chain.links[cut]
+        thread.link = thread.chain.links[cut]
         call.notes += [f"Messages {span.start} to {cut - 1} were summarized for this call.", *notes]
-        # A run in flight still holds what was forgotten during it, and may not store that again.
-        is_stale = thread.stale_request is not None and thread.stale_request == thread.request
-        if (key := _stored_as(turn)) is not None and not is_stale:
+        if (key := _stored_as(turn)) is not None and not thread.is_stale:
             yield from blocking(self._store, call, key)
 
     def _store(self, call: _Call, key: UUID) -> None:
@@ -298,7 +286,7 @@ class Pruner:
 
         def save(edit: Edit) -> Holdings:
             if thread.epoch in (0, edit.epoch):
-                summaries.save_summary(edit, key, thread.summary_link, thread.summary)
+                summaries.save_summary(edit, key, thread.link, thread.summary)
                 return edit.holdings()
             return call.holdings
 

@@ -18,6 +18,7 @@ _STATED_SIZE = re.compile(r"(?<![\w.-])\d{1,3}(?:,\d{3})+(?![\w-])|(?<![\w.-])\d
 _TOO_LONG = re.compile(
     r"(?i)\b(?:exceed\w*|maximum)\b.{0,40}\bcontext (?:size|length|window)|context_length_exceeded"
 )
+_SERVER_TOOL = re.compile(r"^server_tool|_tool_result$|(?<!^tool)(?<!_tool)(?<!function)_call$")
 _HTTP_STATUS = re.compile(r"(?i)\b(?:code|status)\W{1,4}\d{3}\b")
 
 
@@ -34,6 +35,9 @@ def reported_tokens(reply: object) -> int | None:
         reply = reply.get("raw")
     elif inner := getattr(reply, "result", None) or getattr(reply, "generations", None):
         reply = getattr(inner[0], "message", inner[0])
+    blocks = content if isinstance(content := getattr(reply, "content", None), list) else []
+    if any(_SERVER_TOOL.search(str(b.get("type"))) for b in blocks if isinstance(b, Mapping)):
+        return None  # the count includes what the provider's own tools fetched
     usage = getattr(reply, "usage_metadata", None)
     return usage.get("input_tokens") if isinstance(usage, Mapping) else None
 
@@ -41,13 +45,18 @@ def reported_tokens(reply: object) -> int | None:
 def calibrated(ratio: float, counted: int, reported: int) -> float:
     """The model's tokens for each of ours, with a margin, after one more report of usage.
 
-    It rises at once and falls a step at a time, but never below 1.
+    It rises at once and falls slowly, but never below 1.
     """
     seen = 1 + (reported - counted) / max(counted, _SMALL_PROMPT)
     wanted = 1.0 if seen <= 1 else min(math.ceil(seen * _MARGIN / _STEP) * _STEP, _HIGHEST)
     if wanted >= ratio:
         return wanted
-    return round(ratio - _STEP, 2) if ratio - wanted > 2.5 * _STEP else ratio
+    return relaxed(ratio, wanted) if ratio - wanted > 2.5 * _STEP else ratio
+
+
+def relaxed(ratio: float, towards: float = 1.0) -> float:
+    """`ratio`, moved a quarter of the way down."""
+    return round(ratio - (ratio - towards) / 4, 2)
 
 
 def is_overflow(error: BaseException) -> bool:

@@ -17,7 +17,7 @@ from memwell.errors import BudgetError
 from memwell.policy.budget import BudgetReport, Shares, Treatment
 from memwell.policy.exchanges import find_request, inject, role_of
 from memwell.policy.sizes import FRAMING, Sizer, blocks_of, is_attachment, text_of
-from memwell.policy.summary import Section, describe, outline
+from memwell.policy.summary import Section, Shown, describe, outline
 from memwell.policy.view import LEAST, Layout, Shortened, View, ladder, size
 from memwell.records import Category, Held, Recall, Record
 
@@ -54,15 +54,6 @@ class Prompt:
     recall: Recall = field(default_factory=Recall)
 
 
-@dataclass(frozen=True, slots=True)
-class Shown:
-    """A summary as it stands in a prompt."""
-
-    covers: int = 0
-    text: str = ""
-    record_ids: frozenset[str] = frozenset()
-
-
 def standing_records(records: Mapping[str, Record], project: str | None) -> list[Record]:
     """The instructions and constraints that hold for every call in this project, oldest first."""
     scopes = (None, project and project.casefold())
@@ -90,10 +81,10 @@ class Draft:
     def __init__(
         self,
         messages: Sequence[BaseMessage],
-        keys: Sequence[int],
         request: Request,
         standing: Sequence[Record],
         shares: Shares,
+        keys: Sequence[int],
         sizer: Sizer,
         shortened: Shortened,
     ) -> None:

@@ -97,6 +97,15 @@ class Summary:
     omitted: int = 0
 
 
+@dataclass(frozen=True, slots=True)
+class Shown:
+    """A summary as it stands in a prompt, and the records that it shows."""
+
+    covers: int = 0
+    text: str = ""
+    record_ids: frozenset[str] = frozenset()
+
+
 def section_of(category: Category, state: TaskState | None) -> Section | None:
     """Where a record or a claim goes. Steps, lessons and the like come in by recall instead."""
     section = _SECTIONS.get(category)
@@ -152,15 +161,17 @@ def describe(record: Record) -> str:
     return f"{text} ({aside})" if (aside := "; ".join(n for n in notes if n)) else text
 
 
-def render(summary: Summary, tokens: int, count: Counter) -> tuple[str, frozenset[str]]:
-    """A resolved summary as text of at most `tokens`, and the ids of the records that it shows."""
+def render(summary: Summary, tokens: int, count: Counter) -> Shown:
+    """A resolved summary as text of at most `tokens`."""
     room = tokens - count(_text(replace(summary, omitted=1), {}))
-    while summary.covers and room >= 0:
+    while room >= 0:
         chosen = _choose(summary, room, count)
         if (over := count(text := _text(summary, chosen)) - tokens) <= 0:
-            return text, frozenset(line.record_id for line in chosen if line.record_id)
+            return Shown(
+                summary.covers, text, frozenset(x.record_id for x in chosen if x.record_id)
+            )
         room -= over
-    return "", frozenset()
+    return Shown(summary.covers)
 
 
 def outline(lines: Iterable[tuple[Section, str]]) -> str:

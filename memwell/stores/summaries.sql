@@ -7,7 +7,11 @@ ORDER BY covers DESC
 SELECT body FROM summaries WHERE owner = %s AND thread = %s AND id = %s
 
 -- name: insert
-INSERT INTO summaries (owner, thread, id, covers, body) VALUES (%s, %s, %s, %s, %s)
+-- Not for a thread that was deleted while it ran.
+INSERT INTO summaries (owner, thread, id, covers, body)
+SELECT * FROM (VALUES (%s::uuid, %s::uuid, %s::uuid, %s::integer, %s::bytea)) AS new (owner, thread)
+WHERE NOT EXISTS (SELECT FROM tombstones t WHERE t.owner = new.owner AND t.id = new.thread)
+   OR EXISTS (SELECT FROM threads t WHERE t.thread = new.thread)
 ON CONFLICT (owner, thread, id) DO UPDATE SET body = excluded.body
 
 -- name: all
@@ -22,8 +26,8 @@ WITH reports AS (DELETE FROM budget_reports WHERE thread = %(thread)s)
 DELETE FROM summaries WHERE thread = %(thread)s
 
 -- name: save_report
--- Nothing is written for an owner or a thread that was deleted since the call. The report is
--- safe to lose, so its commit does not wait for the disk.
+-- Nothing is written if the owner deleted something since the call. The report is safe to lose,
+-- so its commit does not wait for the disk.
 INSERT INTO budget_reports (owner, thread, body)
 SELECT owner, %(thread)s, %(body)s FROM owners, set_config('synchronous_commit', 'off', true)
 WHERE owner = %(owner)s AND epoch = %(epoch)s

@@ -72,7 +72,7 @@ def test_a_wrong_budget_is_refused_at_once(options, cause):
         (1.0, 1_000, 900, 1.0),  # never below our own count
         (1.0, 1_000, 1_500, 1.6),  # up at once, with a margin
         (1.6, 1_000, 1_450, 1.6),  # steady under noise
-        (1.6, 1_000, 1_000, 1.55),  # down slowly
+        (1.6, 1_000, 1_000, 1.45),  # down slowly
         (1.0, 20, 120, 1.3),  # a fixed overhead on a tiny prompt is no sixfold ratio
         (1.0, 1_000, 90_000, 4.0),
     ],
