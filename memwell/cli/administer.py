@@ -125,7 +125,7 @@ def retain(
     """Free space by dropping old checkpoints and idle threads."""
     if (keep_last, max_age, max_idle) == (None, None, None):
         raise InputError("Give at least one of --keep-last, --max-age and --max-idle.")
-    what = "old checkpoints" if max_idle is None else "idle threads, and what was learned in them,"
+    what = "old checkpoints" if max_idle is None else "idle threads with their messages"
     session.terminal.confirm(f"Delete {what} for good?", yes)
     with session.terminal.progress("Freeing space"):
         saver = session.memory.checkpointer
@@ -141,10 +141,7 @@ def reembed(
     yes: Yes = False,
 ) -> None:
     """Embed what has no vector yet. After a change of model, that is everything."""
-    from memwell.stores.store import embed_items
-
-    memory = session.memory
-    if (embedder := memory._services.embedder) is None:
+    if (embedder := session.memory._services.embedder) is None:
         raise ConfigError("Name the model with --embeddings, such as --embeddings local.")
     try:
         embedder.query("Is this the model of the stored vectors?")
@@ -152,21 +149,16 @@ def reembed(
         force = True
     if force:
         session.terminal.confirm("Drop the stored vectors and embed everything again?", yes)
-    with session.terminal.progress("Embedding memories") as progress:
-        embedder.adopt(force=force)
-        batches: list[int] = []
+        embedder.adopt(force=True)
+    batches: list[int] = []
 
-        def advance(size: int) -> None:
-            batches.append(size)
-            progress(sum(batches))
+    def advance(size: int) -> None:
+        batches.append(size)
+        progress(sum(batches))
 
-        memories = memory._pipeline.retriever.reembed(advance)
-    with session.terminal.progress("Embedding store items") as progress:
-        items = embed_items(memory.store, progress)
-    session.terminal.result(
-        {"memories": memories, "store_items": items},
-        f"Embedded {memories:,} records and passages, and {counted(items, 'store item')}.",
-    )
+    with session.terminal.progress("Embedding") as progress:
+        embedded = session.memory.reembed(advance)
+    session.terminal.result({"embedded": embedded}, f"Embedded {counted(embedded, 'text')}.")
 
 
 @COMMANDS.add("import-langgraph", _EMBEDDING)

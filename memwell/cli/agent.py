@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from pydantic import Field
 
 from memwell.cli.exchange import Exchange
 from memwell.errors import MemwellError
@@ -29,12 +30,12 @@ class ModelFailure(MemwellError):
 
 
 class StandIn(BaseChatModel):
-    """Takes a model's place: calls each tool of `plan` in turn, and says nothing.
+    """Takes a model's place: calls each tool of `plan` that has not yet worked.
 
-    Words of its own would be remembered as an assistant's.
+    It says nothing, as its words would be remembered as an assistant's.
     """
 
-    plan: Sequence[str] = ()
+    plan: Mapping[str, Mapping[str, str]] = Field(default_factory=dict)
 
     @property
     def _llm_type(self) -> str:
@@ -44,10 +45,10 @@ class StandIn(BaseChatModel):
         return self
 
     def _generate(self, messages: list[BaseMessage], *unused: Any, **options: Any) -> ChatResult:
-        called = {
-            call["name"] for m in messages if isinstance(m, AIMessage) for call in m.tool_calls
-        }
-        calls = [{"id": name, "name": name, "args": {}} for name in self.plan if name not in called]
+        done = {m.name for m in messages if isinstance(m, ToolMessage) and m.status == "success"}
+        calls = [
+            {"id": n, "name": n, "args": args} for n, args in self.plan.items() if n not in done
+        ]
         return ChatResult(generations=[ChatGeneration(message=AIMessage("", tool_calls=calls[:1]))])
 
 

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -27,6 +27,7 @@ from rich.table import Table
 from memwell.cli.exchange import Exchange, draw_block, draw_budget, draw_decisions
 from memwell.cli.terminal import Terminal, counted, plain
 from memwell.errors import MemwellError
+from memwell.records import Brief
 
 Event = tuple[str, dict[str, Any]]
 
@@ -144,10 +145,10 @@ class _Screen:
         about = "A LangGraph agent on a scratch Postgres, which is deleted afterwards."
         self._terminal.draw(plain(f"{about}\n{who_answers}", "dim"))
 
-    def line(self, at: Any, pid: int, number: int, exchange: Exchange) -> None:
+    def line(self, at: datetime, pid: int, number: int, typed: str, exchange: Exchange) -> None:
         if number == 1:
             self._heading(f"1. A founder talks, and memory decides what to keep (process {pid})")
-        self._said(at, exchange.said, str(number))
+        self._said(at, typed, str(number))
         draw_decisions(self._terminal, exchange.decisions, _INDENT)
         self._has_model = exchange.reply is not None
         if exchange.reply:
@@ -155,59 +156,62 @@ class _Screen:
             reply.truncate(self._terminal.out.width - _INDENT - 8, overflow="ellipsis")
             self._row("agent", reply.plain)
 
-    def work(self, at: Any, pid: int, said: str) -> None:
+    def work(self, at: datetime, pid: int, said: str) -> None:
         self._heading("2. The process is killed in the middle of a step")
         self._said(at, said)
 
-    def scripted(self, at: Any, pid: int) -> None:
+    def scripted(self, at: datetime, pid: int) -> None:
         why = "The model did not get to the webhook, so the" if self._has_model else "The"
         self._note(f"{why} stand-in makes the tool calls, from a script.")
 
-    def tool(self, at: Any, pid: int, name: str, result: str) -> None:
+    def tool(self, at: datetime, pid: int, name: str, result: str) -> None:
         self._finished[name] += 1
         self._row("tool", f"{name}: {result}", "green")
 
-    def midway(self, at: Any, pid: int, name: str) -> None:
+    def midway(self, at: datetime, pid: int, name: str) -> None:
         self._row("tool", f"{name}: running…", "yellow")
 
     def killed(self, pid: int, signal: str) -> None:
         self._row(signal, f"Process {pid} is dead, with no chance to save anything.", "bold red")
 
-    def brief(self, at: Any, pid: int, brief: Any, exchange: Exchange) -> None:
+    def brief(self, at: datetime, pid: int, brief: Brief, exchange: Exchange) -> None:
         self._heading(f"3. Days later, a new process picks up the work (process {pid})")
         self._said(at, exchange.said)
         draw_block(self._terminal, "the brief", brief.text, _INDENT)
         self._reply(exchange, "the brief")
 
-    def restored(self, at: Any, pid: int, thread_id: str, messages: int) -> None:
-        self._terminal.draw(plain(""))
+    def restored(self, at: datetime, pid: int, thread_id: str, messages: int) -> None:
+        self._terminal.out.print()
         self._note(f"Thread {thread_id!r} resumes from its checkpoint, with {messages} messages.")
 
-    def question(self, at: Any, pid: int, exchange: Exchange) -> None:
-        self._heading("4. A question in a new thread")
+    def question(self, at: datetime, pid: int, exchange: Exchange) -> None:
+        self._heading("4. A question in another new thread")
         self._said(at, exchange.said)
         draw_block(self._terminal, "recalled", exchange.recalled or "Nothing.", _INDENT)
+        self._note("The prompt, in tokens:")
         draw_budget(self._terminal, exchange.budget, _INDENT)
         self._reply(exchange, "this block")
 
     def checks(
-        self, at: Any, pid: int, checkpoints: int, key_found: int, hits_for_another_user: int
+        self, at: datetime, pid: int, checkpoints: int, key_found: int, hits_for_another_user: int
     ) -> None:
         self._heading("5. Read back from Postgres")
-        places = f"{checkpoints} checkpoints and a full export"
-        self._row("key", f"Found {counted(key_found, 'time')} in {places}.")
+        places = f"{checkpoints} checkpoints and an export"
+        self._row("secrets", f"The API key is found {counted(key_found, 'time')} in {places}.")
         self._row("privacy", f"Another user's recall has {counted(hits_for_another_user, 'hit')}.")
         runs = (f"{name} {counted(n, 'time')}" for name, n in self._finished.items())
         self._row("tools", f"Finished: {', '.join(runs)}.")
         self._terminal.draw(plain("\nNext, try your own words: memwell chat", "bold"))
 
     def _heading(self, title: str) -> None:
-        self._terminal.draw(plain(""))
+        self._terminal.out.print()
         self._terminal.draw(Rule(plain(title, "bold cyan"), align="left", style="cyan"))
+        self._day = None
 
-    def _said(self, at: Any, said: str, mark: str = ">") -> None:
+    def _said(self, at: datetime, said: str, mark: str = ">") -> None:
         if self._day != (day := at.date()):
-            self._terminal.draw(plain(f"\n{day:%A} {day.day} {day:%B %Y}", "italic"))
+            self._terminal.out.line(self._day is not None)
+            self._terminal.draw(plain(f"{day:%A} {day.day} {day:%B %Y}", "italic"))
             self._day = day
         grid = Table.grid(padding=(0, 1))
         grid.add_row(f"{mark:>3}", plain(said, "bold"))

@@ -23,7 +23,8 @@ from memwell.cli.agent import Agent, ModelFailure, StandIn, chat_model
 from memwell.memory import Memory
 from memwell.policy.identity import Owner
 
-_FOUNDER = Owner("founder")
+_USER = "founder"
+_FOUNDER = Owner(_USER)
 _THREAD = "planning"
 _FIRST_DAY = datetime(2026, 11, 1, 9, tzinfo=UTC)
 _LINES = (  # after how many days, and what is said
@@ -38,15 +39,15 @@ _LINES = (  # after how many days, and what is said
     (4, "Authentication and database integration are done. Payment integration is still pending."),
     (4, "Can you recommend a restaurant nearby?"),
 )
-_WORK = "Please create the price plans, then register the payment webhook."
+_WORK = "Create the price plans, then register the payment webhook at /hooks/payments."
 _CONTINUE = "Continue my SaaS project"
 _QUESTION = "What should I complete next in my SaaS project?"
-_PLAN = ("create_price_plans", "register_webhook")
+_PLAN = {"create_price_plans": {}, "register_webhook": {"path": "/hooks/payments"}}
 
 
 @dataclass
 class Worker:
-    """One process's part. `scripted` says that the stand-in made the tool calls."""
+    """One process's part. `key` is the made-up credential, and `now` the story's clock."""
 
     pipe: Connection
     folder: Path
@@ -63,7 +64,8 @@ class Worker:
             for number, (day, line) in enumerate(_LINES, 1):
                 self.now = _FIRST_DAY + timedelta(days=day, minutes=number)
                 exchange = agent.say(line.format(key=self.key), _THREAD)
-                self._report("line", number=number, exchange=exchange)
+                typed = line.format(key=f"{self.key[:11]}… (made up just now)")
+                self._report("line", number=number, typed=typed, exchange=exchange)
             self.now = _FIRST_DAY + timedelta(days=5)
             self._report("work", said=_WORK)
             tools = self._tools(midway=self._wait_to_be_killed)
@@ -74,12 +76,12 @@ class Worker:
             Agent(memory, _FOUNDER, StandIn(plan=_PLAN), tools).say(_WORK, _THREAD)
 
     def pick_up(self) -> None:
-        scripted = self.pipe.recv()  # the first worker is dead
+        scripted = self.pipe.recv()  # whether the stand-in made the calls of the dead worker
         self.now = _FIRST_DAY + timedelta(days=9)
         with self._memory() as memory:
-            user, agent = memory.user(_FOUNDER.user_id), Agent(memory, _FOUNDER, self._model)
+            user, agent = memory.user(_USER), Agent(memory, _FOUNDER, self._model)
             brief = user.resume()
-            self._report("brief", brief=brief, exchange=agent.say(_CONTINUE, "monday"))
+            self._report("brief", brief=brief, exchange=agent.say(_CONTINUE, "catching-up"))
             self._resume(memory, StandIn(plan=_PLAN) if scripted else self._model)
             self._report("question", exchange=agent.say(_QUESTION, "next-steps"))
             user.export(export := io.StringIO())
@@ -106,13 +108,13 @@ class Worker:
         @tool
         def create_price_plans() -> str:
             """Create the product's price plans at the payment provider."""
-            return done("create_price_plans", "Created the plans Starter ($19) and Team ($79).")
+            return done("create_price_plans", "Created Starter ($19) and Team ($79).")
 
         @tool
-        def register_webhook() -> str:
+        def register_webhook(path: str) -> str:
             """Register the payment webhook. It is safe to call again."""
             midway()
-            return done("register_webhook", "Registered /hooks/payments; a test event arrived.")
+            return done("register_webhook", f"Registered {path}.")
 
         return [create_price_plans, register_webhook]
 
@@ -123,7 +125,7 @@ class Worker:
         os._exit(1)  # the demo itself has gone
 
     def _memory(self) -> Memory:
-        return Memory(self.folder, key=[], _clock=lambda: self.now)
+        return Memory(self.folder, key=[], clock=lambda: self.now)
 
     def _report(self, event: str, **details: Any) -> None:
         self.pipe.send((event, {"at": self.now, "pid": os.getpid(), **details}))

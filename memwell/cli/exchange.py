@@ -30,7 +30,7 @@ class Exchange:
 
 def labels(record: Record) -> str:
     """A record's kind, scope and dates in a few words."""
-    words = [str(record.kind), *[str(record.category)] * (record.category != str(record.kind))]
+    words = [str(record.kind)]
     words += [str(record.state)] if record.state else []
     words += [f"project: {record.project}"] if record.project else []
     words += [f"due {record.due:%Y-%m-%d}"] if record.due else []
@@ -44,11 +44,11 @@ def draw_decisions(terminal: Terminal, decisions: list[Decision], indent: int) -
     grid.add_column(overflow="fold")
     for decision in decisions:
         action = plain(decision.action, _COLOURS.get(decision.action, "green"))
-        if record := decision.record:
-            grid.add_row(action, plain(record.text))
-            grid.add_row("", plain(f"{labels(record)} ({decision.reason})", "dim"))
-        else:
-            grid.add_row(action, plain(decision.reason, "dim"))
+        record = decision.record
+        claim = f'"{record.text if record else decision.text}": ' * (len(decisions) > 1)
+        grid.add_row(action, plain(claim + decision.reason))
+        if record:
+            grid.add_row("", plain(labels(record), "dim"))
     terminal.draw(grid, indent=indent)
 
 
@@ -81,5 +81,5 @@ def draw_budget(terminal: Terminal, report: BudgetReport, indent: int) -> None:
             bar = "█" * max(1, _BAR * tokens // report.tokens)
             grid.add_row(name.replace("_", " "), f"{tokens:,}", Text(bar, "cyan"))
     room = f"of {report.limit:,} allowed, in a window of {report.window:,}"
-    grid.add_row("tokens in all", f"{report.tokens:,}", room, style="bold")
+    grid.add_row("in all", f"{report.tokens:,}", room, style="bold")
     terminal.draw(grid, indent=indent)

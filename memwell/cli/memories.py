@@ -1,6 +1,5 @@
 """Commands on one user's memory."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -98,7 +97,7 @@ def remember(
 
     decision = session.user.remember(" ".join(text), kind=kind, project=project)
     record = decision.record
-    about = f"{record.id[:_SHORT_ID]}  {record.text}  ({labels(record)})" if record else ""
+    about = f"{record.id[:_SHORT_ID]}  {record.text}  [{labels(record)}]" if record else ""
     session.terminal.result(decision, f"{decision.action}: {about or decision.reason}")
     if decision.action in (Action.REJECT, Action.IGNORE):
         raise typer.Exit(1)
@@ -124,7 +123,7 @@ def history(session: Session, record_id: RecordId) -> None:
 
 
 def _find(session: Session, start: str) -> Record:
-    records: Iterable[Record] = session.user.records(status=None)
+    records = session.memory._services.ledger.stored(session.owner)  # steps too
     found = [record for record in records if record.id.startswith(start.lower())]
     if not found:
         raise InputError(f"User {session.user_id} has no record with this id. See `memwell list`.")
@@ -136,7 +135,7 @@ def _find(session: Session, start: str) -> Record:
 @COMMANDS.add("threads", USER)
 def threads(session: Session, limit: Limit = 50) -> None:
     """List a user's threads, and say which were cut short."""
-    found = session.memory.checkpointer.threads(session.owner, limit=limit)
+    found = session.user.threads(limit=limit)
     rows = (
         {
             "thread": thread.thread_id,
@@ -216,5 +215,5 @@ def _show(session: Session, receipt: Receipt) -> None:
 @COMMANDS.add("audit", USER)
 def audit(session: Session, limit: Limit = 50) -> None:
     """List the denials, grants, exports and deletions on a user's data."""
-    entries = session.user.audit_log(limit=limit)
+    entries = session.user.audit(limit=limit)
     session.terminal.result(entries, map(vars, entries), empty="The audit log is empty.")

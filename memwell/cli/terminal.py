@@ -103,7 +103,7 @@ class Terminal:
     def draw(self, drawing: RenderableType, *, indent: int = 0, width: int | None = None) -> None:
         """Print without the spaces that fill each line to the margin."""
         options = self.out.options.update_width(width or self.out.width)
-        padded = Padding(drawing, (0, 0, 0, indent), expand=False)
+        padded = Padding(drawing, (0, 0, 0, indent)) if indent else drawing
         for segments in self.out.render_lines(padded, options, pad=False):
             line = Text.assemble(*((part.text, part.style or "") for part in segments))
             line.rstrip()

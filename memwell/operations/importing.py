@@ -35,7 +35,7 @@ from memwell.operations.import_times import DateOrder, Times
 from memwell.operations.reading import File, Text, open_text
 from memwell.policy.identity import Owner, thread_key
 from memwell.policy.settings import zone
-from memwell.records import Action, Record, Said, Source
+from memwell.records import Action, Kind, Record, Said, Source
 from memwell.stores.holdings import Edit, message_key
 from memwell.stores.passages import put_passages
 
@@ -200,12 +200,11 @@ class _Importer:
                 put_passages(self._edit, [passage for passage, _ in run], archived=archived)
 
     def _restore_record(self, versions: list[Record]) -> str:
-        edit, latest = self._edit, versions[-1]
+        edit, (*earlier, latest) = self._edit, versions
         if (old := edit.get(latest.id)) and old.version >= latest.version:
             return "already_there"
         if self._is_forgotten(latest):
             return "forgotten"
-        *earlier, latest = (replace(v, sources=self._living(v.sources)) for v in versions)
         for source in latest.sources:
             if source.thread_id is not None and source.message_id is not None:
                 edit.mark_observed(source.thread_id, [source.message_id])
@@ -243,11 +242,11 @@ class _Importer:
         return "already_there" if is_twin else "records"
 
     def _is_forgotten(self, record: Record) -> bool:
-        buried = any(_key(id_) in self._buried for id_ in (record.id, *record.derived_from))
-        return buried or bool(record.sources and not self._living(record.sources))
-
-    def _living(self, sources: tuple[Source, ...]) -> tuple[Source, ...]:
-        return tuple(s for s in sources if thread_key(s.thread_id) not in self._buried)
+        if any(_key(id_) in self._buried for id_ in (record.id, *record.derived_from)):
+            return True
+        # Only working memory goes with its thread.
+        threads = {thread_key(source.thread_id) for source in record.sources}
+        return record.kind is Kind.WORKING and bool(threads) and threads <= self._buried
 
 
 def _key(record_id: str) -> UUID | None:
