@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint test-install benchmarks-quick clean
+.PHONY: demo test test-slow test-server test-install test-real-model benchmarks-quick lint clean
 
 demo: .venv/.base
 	$(BIN)/memwell demo
@@ -14,6 +14,24 @@ test: .venv/.dev
 test-slow: .venv/.dev
 	$(BIN)/pytest -q -n 2 -m slow
 
+# The database tests by URL, on the Postgres with pgvector in PG_BIN.
+test-server: .venv/.dev
+	$(BIN)/python -m tests.support.on_server "$(PG_BIN)" -q -n 2 -m "not slow" \
+		tests/db/test_database.py tests/checkpointers tests/stores tests/nodes tests/operations
+
+test-install: .venv/.dev
+	tests/install.sh
+
+# Summaries and the budget against a real small model. Needs llama.cpp's llama-server on PATH.
+test-real-model: .venv/.dev
+	$(BIN)/pip install -q gguf
+	MEMWELL_REAL_MODEL=1 $(BIN)/pytest -q -s tests/test_real_model.py
+
+# Shows that the benchmarks that need no data set still run. Their figures need the full runs.
+benchmarks-quick: .venv/.dev
+	set -e; for name in checkpointer budget secrets recall_speed steps year load; do \
+		$(BIN)/python -m benchmarks.$$name --quick; done
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -21,7 +39,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 clean:
-	rm -rf .venv .tools dist
+	rm -rf .venv dist
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "memwell needs Python 3.11+: make PYTHON=python3.11")'

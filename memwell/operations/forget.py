@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from uuid import UUID
 
 from memwell.checkpointers import PostgresCheckpointer
@@ -120,13 +121,16 @@ class _Forgetting:
             ):
                 changed = self.checkpointer.rewrite(host, thread_id, self.traces.remove)
                 self.removed["checkpoint_values"] += changed
-                self.db.run(EVERYONE, lambda conn, key=key: self._drop_copies(conn, key))  # type: ignore[misc]
+                drop = partial(self._drop_copies, key)
+                self.removed["summaries"] += self.db.run(EVERYONE, drop)
 
-    def _drop_copies(self, conn: Connection, thread: UUID) -> None:
-        """Guests' summaries of the thread, and what it remembered before it had an owner."""
+    def _drop_copies(self, thread: UUID, conn: Connection) -> int:
+        """Everyone's summaries of the thread, and what it remembered before it had an owner."""
+        ((summaries,),) = conn.execute(_SQL["count_summaries"], [thread])
         delete_thread_summaries(conn, thread)
         if confined_key(thread) != self.owner.key:
             conn.execute(_SQL["delete_owner"], [confined_key(thread)])
+        return int(summaries)
 
     def delete(self, edit: Edit) -> None:
         stored = stored_records(edit.conn, edit.owner, edit.cipher)

@@ -12,3 +12,6 @@ DELETE FROM owners WHERE owner = %s
 -- name: bury
 INSERT INTO tombstones (owner, id, kind) SELECT %s, unnest(%s::uuid[]), 'record'
 ON CONFLICT (owner, id) DO UPDATE SET at = excluded.at
+
+-- name: count_summaries
+SELECT count(*) FROM summaries WHERE thread = %s
