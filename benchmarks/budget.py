@@ -1,6 +1,6 @@
 """The prompt budget against `SummarizationMiddleware` and `trim_messages`, on long threads.
 
-    python -m benchmarks.budget [--quick] [--url URL] [--only PART ...]
+    python -m benchmarks.budget [--quick] [--url URL] [--only PART ...] [--locomo PATH]
 
 Every contender gets the same messages and a limit of 25,000 tokens. Prompts are measured from
 their wire format. The summarizer is a perfect stand-in that repeats each planted fact it is shown,
@@ -11,11 +11,9 @@ import argparse
 import random
 import statistics
 import tempfile
-import time
-import uuid
 from contextlib import ExitStack
 from functools import lru_cache
-from itertools import takewhile
+from itertools import count, islice, takewhile
 from pathlib import Path
 
 from langchain.agents.middleware import SummarizationMiddleware
@@ -30,13 +28,14 @@ from langchain_core.messages import (
 from langchain_core.messages.utils import count_tokens_approximately
 
 from benchmarks.checkpointer import Bench, config, table, timed
+from benchmarks.datasets import locomo
 from benchmarks.workload import agent, prose, question
+from memwell import Memory
 from memwell.db import Database
 from memwell.db.embedded import EmbeddedServer
 from memwell.nodes.admit import Admitter
 from memwell.nodes.flow import run
 from memwell.nodes.prune import Pruner, Request
-from memwell.nodes.retrieve import Retriever
 from memwell.nodes.services import Services, Turn
 from memwell.policy.identity import Owner
 from memwell.policy.tokens import count_tokens
@@ -65,18 +64,39 @@ NAMES = ("Okafor", "Lindqvist", "Marchetti", "Yilmaz", "Nakamura", "Delacroix")
 
 def plant(turns, rng):
     """For about one turn in twelve, a fact and the words by which it is recognized."""
-    things = rng.sample([f"{place} {job}" for place in PLACES for job in JOBS], min(turns // 12, 60))
+    things = rng.sample(
+        [f"{place} {job}" for place in PLACES for job in JOBS], min(turns // 12, 60)
+    )
     facts = {}
     for index, turn in enumerate(rng.sample(range(turns), len(things))):
-        slots = {"thing": things[index], "name": rng.choice(NAMES), "month": rng.choice(["June", "July"])}
+        slots = {
+            "thing": things[index],
+            "name": rng.choice(NAMES),
+            "month": rng.choice(["June", "July"]),
+        }
         slots |= {"day": str(rng.randint(1, 28)), "number": str(rng.randint(1000, 9999))}
         form = FORMS[index % len(FORMS)]
         facts[turn] = form.format(**slots), [v for k, v in slots.items() if f"{{{k}}}" in form]
     return facts
 
 
-def thread(turns, facts, seed, *, large=(), statements=False):
-    """The thread workload, with `facts` and `large` results. Yields before each model call."""
+def workload(seed, large=(), *, statements=False):
+    """The thread workload's turns, as (what the user says, the tool's result, the answer)."""
+    for turn in count():
+        key = f"{seed}/{turn}"
+        said = prose(300, key).rpartition(" ")[0].rstrip(".,")
+        said = f"{said}." if statements else f"{said.replace('.', ',')}?"
+        yield said, prose(500_000 if turn in large else 2000, key), prose(600, key)
+
+
+def chat(path):
+    """LoCoMo's dialogue as turns, with no tool."""
+    texts = (message.text for each in locomo(path) for message in each.messages.values())
+    return ((said, None, answer) for said, answer in zip(texts, texts, strict=False))
+
+
+def thread(filler, turns, facts):
+    """The messages at each model call of a thread that has `facts` planted in `filler`."""
     messages = []
 
     def add(*new):
@@ -85,14 +105,12 @@ def thread(turns, facts, seed, *, large=(), statements=False):
             messages.append(message)
         return list(messages)
 
-    for turn in range(turns):
-        key = f"{seed}/{turn}"
-        asked = prose(300, key).rpartition(" ")[0].rstrip(".,")
-        asked = f"{asked}." if statements else f"{asked.replace('.', ',')}?"
-        yield add(HumanMessage(f"{asked} {facts[turn][0]}" if turn in facts else asked))
-        result = ToolMessage(prose(500_000 if turn in large else 2000, key), tool_call_id=key)
-        yield add(calls((key, "search", {"query": asked[:40]})), result)
-        add(AIMessage(prose(600, key)))
+    for turn, (said, result, answer) in enumerate(islice(filler, turns)):
+        yield add(HumanMessage(f"{said} {facts[turn][0]}" if turn in facts else said))
+        if result:
+            call = (f"call_{turn}", "search", {"query": said[:40]})
+            yield add(calls(call), ToolMessage(result, tool_call_id=call[0]))
+        add(AIMessage(answer))
     yield add(HumanMessage("Thanks. What now?"))
 
 
@@ -106,40 +124,28 @@ def stand_in(facts):
 
 
 class Ours:
-    """Admission, recall by keyword and the budget. `seconds` times each call's budget work."""
+    """All of memwell, as `memory.wrap` runs it, with recall by keyword."""
 
-    def __init__(self, bench, model=None, *, recall=True):
-        schema, _ = bench.ours()
-        db = Database(bench.url, schema=schema)
-        self.services = Services(db, Ledger(db), model=model)
-        self._admitter, self._retriever = Admitter(self.services), Retriever(self.services)
-        self._pruner, self._recall = Pruner(self.services), recall
-        self._owner, self._seen, self.seconds = Owner.named(uuid.uuid4()), 0, []
+    def __init__(self, bench, summarizer=None):
+        self.memory = Memory(bench.url, schema=bench.ours()[0], model=summarizer)
+        # A reply that calls a tool is not indexed; the thread's own answer is, on the next turn.
+        self._model = ScriptedModel(default=calls(("next", "search", {})))
+        self._wrapped = self.memory.wrap(self._model)
 
     def __call__(self, messages):
-        turn = Turn(self._owner, "t", messages)
-        if messages[-1].type == "human":
-            self._admitter.observe(self._owner, messages[self._seen :], thread_id="t", extract=False)
-            self._seen = len(messages)
-
-        def recall(tokens, held):
-            return self._retriever.rank(self._owner, turn.request).block(tokens, held=held)
-
-        start = time.perf_counter()
-        prompt = run(self._pruner.prompt(turn, Request(SYSTEM), recall if self._recall else None))
-        self.seconds.append(time.perf_counter() - start)
-        return prompt.messages
-
-    def close(self):
-        self.services.background.close()
-        self.services.db.close()
+        self._wrapped.invoke(
+            [SYSTEM, *messages], {"configurable": {"thread_id": "t", "user_id": "ada"}}
+        )
+        return self._model.prompts.pop()
 
 
 class Summarizing:
     """`SummarizationMiddleware`, whose updates replace the agent's state."""
 
     def __init__(self, model, **options):
-        self._middleware = SummarizationMiddleware(model, trigger=("tokens", LIMIT - 2000), **options)
+        self._middleware = SummarizationMiddleware(
+            model, trigger=("tokens", LIMIT - 2000), **options
+        )
         self._state, self._seen = [], 0
 
     def __call__(self, messages):
@@ -150,7 +156,11 @@ class Summarizing:
 
 
 def trimming(messages):
-    options = {"include_system": True, "start_on": "human", "token_counter": count_tokens_approximately}
+    options = {
+        "include_system": True,
+        "start_on": "human",
+        "token_counter": count_tokens_approximately,
+    }
     return trim_messages([SYSTEM, *messages[-400:]], max_tokens=LIMIT, **options)
 
 
@@ -158,7 +168,7 @@ class Score:
     """What one contender sent over a thread."""
 
     def __init__(self):
-        self.calls = self.over = self.lost_request = self.sent = self.reusable = self.largest = 0
+        self.over = self.lost_request = self.sent = self.reusable = self.largest = 0
         self.last = []
 
     def add(self, prompt, request):
@@ -168,11 +178,13 @@ class Score:
         self.over += sum(sizes) > LIMIT
         self.lost_request += all(message.id != request.id for message in prompt)
         self.largest = max(self.largest, sum(sizes))
-        self.calls, self.sent, self.last = self.calls + 1, self.sent + sum(sizes), prompt
+        self.sent, self.last = self.sent + sum(sizes), prompt
 
-    def kept(self, facts):
-        lines = "\n".join(message.text for message in self.last).splitlines()
-        return sum(any(all(w in line for w in words) for line in lines) for _, words in facts.values())
+
+def kept(prompt, facts):
+    """How many of the facts have all their words on one line of the prompt."""
+    lines = "\n".join(message.text for message in prompt).splitlines()
+    return sum(any(all(word in line for word in words) for line in lines) for _, words in facts)
 
 
 _counted = lru_cache(maxsize=4096)(count_tokens)
@@ -184,43 +196,45 @@ def wire_size(message):
     return 4 + _counted(message.text)
 
 
-def quality(bench, turns, seeds):
+def quality(bench, args):
     totals, full = {}, 0
-    for seed in seeds:
+    for seed in args.seeds:
         rng = random.Random(seed)
-        facts, large = plant(turns, rng), rng.sample(range(turns), 2)
+        facts, large = plant(args.turns, rng), rng.sample(range(args.turns), 2)
         models = [stand_in(facts) for _ in range(3)]
+        untrimmed = Summarizing(models[2], trim_tokens_to_summarize=None)
         contenders = {
             "memwell, no model": (Ours(bench), None),
             "memwell, with a summarizer": (Ours(bench, models[0]), models[0]),
-            "memwell, recall off": (Ours(bench, recall=False), None),
-            "SummarizationMiddleware": (Summarizing(models[1]), models[1]),
-            "the same, its input untrimmed": (Summarizing(models[2], trim_tokens_to_summarize=None), models[2]),
-            "trim_messages": (trimming, None),
+            "`SummarizationMiddleware`": (Summarizing(models[1]), models[1]),
+            "the same, `trim_tokens_to_summarize=None`": (untrimmed, models[2]),
+            "`trim_messages`": (trimming, None),
         }
         scores, history, counted = {name: Score() for name in contenders}, wire_size(SYSTEM), 0
-        for messages in thread(turns, facts, seed, large=large):
+        for messages in thread(workload(seed, large), args.turns, facts):
             history, counted = history + sum(map(wire_size, messages[counted:])), len(messages)
             full += history
             request = next(m for m in reversed(messages) if m.type == "human")
             for name, (contender, _) in contenders.items():
                 scores[name].add(contender(messages), request)
         for name, (contender, model) in contenders.items():
-            asked = len(model.prompts) if model else 0
-            totals.setdefault(name, []).append((scores[name], scores[name].kept(facts), len(facts), asked))
+            score, asked = scores[name], len(model.prompts) if model else 0
+            totals.setdefault(name, []).append(
+                (score, kept(score.last, facts.values()), len(facts), asked)
+            )
             if isinstance(contender, Ours):
-                contender.close()
-    columns = ["Facts in the last prompt", "Calls over the limit", "Largest prompt", "Calls without the request"]
-    columns += ["Tokens against full history", "Reusable prefix", "Summarizer calls a thread"]
+                contender.memory.close()
+    columns = ["Facts in the last prompt", "Calls over the limit", "Largest prompt"]
+    columns += ["Calls without the request", "Tokens against full history", "Reusable prefix"]
     rows = {name: _row(runs, full) for name, runs in totals.items()}
-    table(f"{len(seeds)} × {turns} turns", columns, rows)
+    table(f"{len(args.seeds)} × {args.turns} turns", [*columns, "Summarizer calls a thread"], rows)
 
 
 def _row(runs, full):
-    scores, kept, planted, asked = zip(*runs, strict=True)
+    scores, found, planted, asked = zip(*runs, strict=True)
     sent = sum(score.sent for score in scores)
     return [
-        f"{sum(kept)} of {sum(planted)}",
+        f"{sum(found)} of {sum(planted)}",
         str(sum(score.over for score in scores)),
         f"{max(score.largest for score in scores):,}",
         str(sum(score.lost_request for score in scores)),
@@ -230,47 +244,76 @@ def _row(runs, full):
     ]
 
 
-def cost(bench, turns, seeds):
+def crowded(bench, args):
+    """Threads in which the filler states things too, so that the summary's share runs out."""
+    fillers = {"The workload's prose as statements": workload(0, statements=True)}
+    fillers |= {"LoCoMo dialogue": chat(args.locomo)} if args.locomo else {}
+    facts, rows = plant(args.turns, random.Random(0)), {}
+    for name, filler in fillers.items():
+        ours = Ours(bench)
+        with ours.memory:
+            for messages in thread(filler, args.turns, facts):
+                last = ours(messages)
+            asked = sum(
+                kept(
+                    ours([*messages[:-1], HumanMessage(f"What about the {words[0]}?")]),
+                    [(fact, words)],
+                )
+                for fact, words in facts.values()
+            )
+        rows[name] = [f"{n} of {len(facts)}" for n in (kept(last, facts.values()), asked)]
+    table("memwell, no model", ["Facts in the last prompt", "In the prompt when asked about"], rows)
+
+
+def cost(bench, args):
     """The budget's work for a model call, against the peer's checkpointer's for a turn."""
-    ours = Ours(bench, recall=False)
-    for messages in thread(turns, plant(turns, random.Random(0)), 0):
-        ours(messages)
-    ours.close()
+    turns, seconds, ada = args.turns, [], Owner.named("ada")
+    db = Database(bench.url, schema=bench.ours()[0])
+    services = Services(db, Ledger(db))
+    admitter, pruner = Admitter(services), Pruner(services)
+    for messages in thread(workload(0), turns, plant(turns, random.Random(0))):
+        admitter.observe(ada, messages[-2:], thread_id="t")
+        seconds.append(timed(run, pruner.prompt(Turn(ada, "t", messages), Request(SYSTEM))))
+    services.background.close()
+    db.close()
     saved, unsaved, history = agent(bench.peer()[1]()), agent(None), messages[:-1]
     saved.update_state(config(), {"messages": history})
     peer = statistics.median(
-        timed(saved.invoke, question(n), config()) - timed(unsaved.invoke, {"messages": history + question(n)["messages"]})
+        timed(saved.invoke, question(n), config())
+        - timed(unsaved.invoke, {"messages": history + question(n)["messages"]})
         for n in range(7)
     )
     marks = (turns // 5, turns // 2, turns)
-    spans = [ours.seconds[2 * (mark - turns // 10) : 2 * mark] for mark in marks]
+    spans = [seconds[2 * (mark - turns // 10) : 2 * mark] for mark in marks]
     rows = {
-        "Median, ms": [f"{statistics.median(span) * 1e3:.2f}" for span in spans],
-        "Mean with compactions, ms": [f"{statistics.mean(span) * 1e3:.2f}" for span in spans],
-        f"Mean against `PostgresSaver`'s {peer * 1e3:.0f} ms a turn at {turns}": [
+        "Median, ms": [f"{statistics.median(span) * 1e3:.1f}" for span in spans],
+        "Mean with compactions, ms": [f"{statistics.mean(span) * 1e3:.1f}" for span in spans],
+        f"That mean against `PostgresSaver`'s {peer * 1e3:.0f} ms for turn {turns}": [
             f"{statistics.mean(span) / peer:.1%}" for span in spans
         ],
     }
-    table("Budget work for a model call", [f"at turn {mark}" for mark in marks], rows)
+    table("Budget work for a model call", [f"At turn {mark}" for mark in marks], rows)
 
 
-PARTS = {"quality": quality, "cost": cost}
+PARTS = {"quality": quality, "crowded": crowded, "cost": cost}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--url", help="a Postgres to use in place of a scratch embedded one")
     parser.add_argument("--quick", action="store_true", help="one short thread, as a check")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--locomo", type=Path, help="LoCoMo's JSON file, as more filler")
     args = parser.parse_args()
+    args.turns, args.seeds = (48, args.seeds[:1]) if args.quick else (500, args.seeds)
     with ExitStack() as stack:
         if (url := args.url) is None:
             server = EmbeddedServer(Path(stack.enter_context(tempfile.TemporaryDirectory())))
             stack.callback(server.release)
             url = server.start()
         for name in args.only:
-            PARTS[name](Bench(url, stack), *((60, args.seeds[:1]) if args.quick else (500, args.seeds)))
+            PARTS[name](Bench(url, stack), args)
 
 
 if __name__ == "__main__":
