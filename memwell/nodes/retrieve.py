@@ -22,13 +22,10 @@ from memwell.policy.identity import Owner
 from memwell.policy.search import Query, Search, Strategy
 from memwell.policy.selection import Selection
 from memwell.policy.settings import zone
-from memwell.policy.tokens import count_tokens
-from memwell.policy.weights import Weights
 from memwell.records import Category, Held, Hit, Recall, Record
 from memwell.stores.embedder import Embedder
 from memwell.stores.index import Index
 from memwell.stores.ledger import Holdings
-from memwell.stores.usage import Usage
 
 _LONGEST_QUERY = 4000  # characters; around a pasted text, the question is at one end or the other
 _FRESH = 32  # items with no vector yet that a recall embeds itself, so that it finds them
@@ -50,23 +47,20 @@ _UNRELATED = (
 class Ranking:
     """The result of one search, from which blocks of any size can be made."""
 
-    _retriever: Retriever
+    _services: Services
     _owner: Owner
     _found: Search
     _degraded: str | None
 
-    def block(self, tokens: int, *, held: Held = Held(), lead: Sequence[Hit] = ()) -> Recall:  # noqa: B008
+    def block(self, tokens: int, *, held: Held = Held(), lead: Sequence[Hit] = ()) -> Recall:
         """The best that fits in `tokens`: first `lead`, and nothing that is `held`."""
         if isinstance(tokens, bool) or not isinstance(tokens, int) or tokens < 0:
             raise InputError(f"tokens must be a whole number, 0 or more, not {tokens!r}.")
-        services = self._retriever.services
-        count = services.budget.counter or count_tokens
-        block = Block(tokens, count)
-        weights = getattr(services.policy, "weights", None) or Weights()
-        selection = Selection(self._found, weights, block, held)
-        selection.fill(lead)
-        recall = replace(block.recall(), degraded=self._degraded)
-        self._retriever.usage.note(self._owner, selection.used[:_USED])
+        services = self._services
+        block = Block(tokens, services.budget.counter)
+        selection = Selection(self._found, services.policy.weights, block, held)
+        recall = replace(selection.fill(lead), degraded=self._degraded)
+        services.usage.note(self._owner, selection.used[:_USED])
         outcome = "degraded" if recall.degraded else "hit" if recall.hits else "empty"
         services.db.metrics.count("recall.results", outcome=outcome)
         return recall
@@ -77,10 +71,7 @@ class Retriever:
 
     def __init__(self, services: Services) -> None:
         self.services = services
-        self.usage = getattr(services, "usage", None) or Usage(services.db)
-        self._indexes: BoundedCache[UUID, Index] = BoundedCache(
-            getattr(services.policy, "index_bytes", 512 << 20)
-        )
+        self._indexes: BoundedCache[UUID, Index] = BoundedCache(services.policy.index_bytes)
         self._queries: BoundedCache[bytes, Floats] = BoundedCache(4 << 20)
         self._baseline: float | None = None
         self._down_until = 0.0
@@ -127,7 +118,7 @@ class Retriever:
             found, degraded = self._by_meaning(owner, index, found)
             # One user's keywords are kept at any size: building them each time is no option.
             self._indexes.put(owner.key, index, min(index.size, self._indexes.limit))
-        return Ranking(self, owner, found, degraded)
+        return Ranking(self.services, owner, found, degraded)
 
     def reembed(self, progress: Callable[[int], object] = lambda count: None) -> int:
         """Embed everyone's backlog, and return its size. `progress` gets that of each batch."""

@@ -77,18 +77,17 @@ class KeywordIndex:
 
     def rarest(self, terms: Iterable[str], count: int) -> list[str]:
         """The rarest of these terms that occur in more than one document."""
-        spread = {term: len(self._postings.get(term, ())) for term in terms}
-        return sorted((term for term in spread if spread[term] > 1), key=spread.__getitem__)[:count]
+        spread = sorted((len(self._postings.get(term, ())), term) for term in terms)
+        return [term for documents, term in spread if documents > 1][:count]
 
     def search(self, terms: Iterable[str], visible: Mask) -> list[Match]:
         """A match for each distinct term, even an absent one, among the `visible` documents."""
-        lengths = np.array(self._lengths[: len(visible)], np.float32)
+        lengths = np.array(self._lengths, np.float32)
         total = int(np.count_nonzero(visible))
         average = max(float(lengths @ visible) / max(total, 1), 1)
         matches = []
         for term in dict.fromkeys(terms):
             postings = np.array(self._postings.get(term, ()), np.intp)
-            postings = postings[: np.searchsorted(postings, len(visible) << _COUNT_BITS)]
             postings = postings[visible[postings >> _COUNT_BITS]]
             documents, counts = postings >> _COUNT_BITS, (postings & _MAX_COUNT).astype(np.float32)
             damping = _SATURATION * (1 - _LENGTH + _LENGTH * lengths[documents] / average)

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
+from memwell.policy.block import line_tokens, said_line
 from memwell.policy.bm25 import Floats, KeywordIndex, Mask, Slots
 from memwell.policy.passages import Passage, manner
 from memwell.policy.terms import terms
@@ -24,7 +25,7 @@ Item = Passage | Record
 
 _WORK = (Category.STEP, Category.LESSON)  # these hold tool output, which not every search wants
 _PAUSE = 6 * 3600  # seconds of silence that end a sitting
-_BYTES_PER_ITEM = 900
+_BYTES_PER_ITEM = 1100
 # People ask for a record by what it is ("what did I decide?"), which its own words seldom say.
 _CALLED: dict[Category | TaskState | None, str] = {
     Category.PREFERENCE: "preference",
@@ -148,6 +149,8 @@ class Corpus:
 
     def __init__(self) -> None:
         self.items: list[Item] = []
+        # Each passage as a block shows it, and its tokens. Counting would be most of a recall.
+        self.lines: dict[int, tuple[str, int]] = {}
         self.keywords = KeywordIndex()
         self.speakers: dict[str, int] = {"": 0}
         self.projects: dict[str, int] = {"": 0}
@@ -160,6 +163,7 @@ class Corpus:
         self._last: dict[str, _Row] = {}  # by thread
         self._versions: dict[tuple[str, int, str], int] = {}
         self._linked: dict[str, Record] = {}
+        self._tokens: dict[int, int] = {}
         self._characters = 0
         never = datetime.fromtimestamp(0, UTC)
         nothing = Passage(id="", thread_id="", message_id="", piece=0, role="", text="", at=never)
@@ -168,7 +172,15 @@ class Corpus:
     @property
     def size(self) -> int:
         """An estimate of the bytes held."""
-        return _BYTES_PER_ITEM * len(self.items) + self._characters + self.keywords.size
+        return _BYTES_PER_ITEM * len(self.items) + 2 * self._characters + self.keywords.size
+
+    def tokens(self, line: str) -> int:
+        """`line_tokens`, remembered, for the lines that are not in `lines`."""
+        if (tokens := self._tokens.get(hash(line))) is None:
+            if len(self._tokens) > len(self.items):
+                self._tokens = {}
+            tokens = self._tokens[hash(line)] = line_tokens(line)
+        return tokens
 
     def add(self, passages: Iterable[Passage]) -> None:
         """Add passages, in the order they were said, to every later view."""
@@ -223,6 +235,8 @@ class Corpus:
             by_assistant=passage.role == "assistant",
         )
         self._append(passage, terms(passage.text), row)
+        line = said_line(passage.speaker, passage.text)
+        self.lines[slot] = (line, line_tokens(line))
         self.messages.setdefault(passage.message_id, []).append(slot)
         return slot
 
@@ -266,7 +280,7 @@ class Corpus:
             is_work=record.category in _WORK,
             standing=record.pinned
             or record.category in (Category.INSTRUCTION, Category.CONSTRAINT),
-            confined=record.kind is Kind.WORKING and bool(record.source.thread_id),
+            confined=_is_confined(record),
             conflicts=record.category is Category.CONFLICT,
             projects=record.category is Category.PROJECT,
         )
@@ -304,6 +318,12 @@ class Corpus:
 def time_of(item: Item) -> datetime:
     """When a passage was said, or since when a record holds."""
     return item.at if isinstance(item, Passage) else item.valid_from or item.created_at
+
+
+def _is_confined(record: Record) -> bool:
+    """Whether it was said of one conversation only."""
+    is_passing = record.kind is Kind.WORKING and record.category not in _WORK
+    return is_passing and bool(record.source.thread_id)
 
 
 def _record_terms(record: Record) -> list[str]:

@@ -25,7 +25,12 @@ _TIME_WORDS = frozenset(
     june july august september october november december""".split()  # noqa: SIM905
 )
 _FIRST_PERSON = ("i", "me", "my", "we", "our")
-_FILLER = frozenset(terms("hi hey hello thanks ok okay oh well actually way btw fyi note remember"))
+# What may be left of a sentence once its claims are taken out: openers, and the state of a list.
+_FILLER = frozenset(
+    terms("hi hey hello thanks ok okay oh well actually way btw fyi note remember")
+    + terms("done finished completed pending still left now already need")
+)
+_LONGEST_FILLER = 80
 _GAP = re.compile(r"[\s,;]*(?:\x00[\s.,;!。，！]*)+")
 _WORD = re.compile("[a-z]+")
 
@@ -135,4 +140,13 @@ def without(text: str, quotes: Sequence[str]) -> str:
         return text
     for words in sorted(quotes, key=len, reverse=True):
         text = text.replace(words, "\x00")
-    return "" if _FILLER.issuperset(terms(text)) else _GAP.sub(" … ", text).strip()
+    return (
+        ""
+        if len(text) <= _LONGEST_FILLER and _FILLER.issuperset(terms(text))
+        else _GAP.sub(" … ", text).strip()
+    )
+
+
+def says_more(text: str, quotes: Sequence[str]) -> bool:
+    """Whether `text` says anything besides these words."""
+    return len(text) - sum(map(len, quotes)) > _LONGEST_FILLER or bool(without(text, quotes))

@@ -11,8 +11,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
+from numpy.typing import NDArray
 
 from memwell.policy.bm25 import Floats, Mask, Slots, bm25
 from memwell.policy.corpus import View
@@ -87,11 +89,20 @@ def score(found: Search, weights: Weights, among: Mask) -> Scores:
     if query.strategy is Strategy.TEMPORAL and query.period:
         return Scores.of(among & (period == 1), weighted)
     matching = among & ((keyword > 0) | (similarity >= _CLOSE) | (link > 0))
-    evidence = max(coverage.max(), similarity.max(), (link * among).max())
-    if evidence < _RELATED and not (among & (named | (period == 1))).any():
+    timely = period > 0.3 if query.asks_what_happened else _within(view.due, query.period)
+    cued = among & (named | timely | (link == 1))
+    if not cued.any() and _evidence(found, coverage, similarity) < _RELATED:
         return Scores.of(matching, weighted, _FEW)
-    cued = named | (period > 0.3) | (project & view.is_record) | _answers(view, coverage)
-    return Scores.of(matching | (among & cued & ~view.only_asks), weighted)
+    cued |= among & ((project & view.is_record) | _answers(view, coverage))
+    return Scores.of(matching | (cued & ~view.only_asks), weighted)
+
+
+def _evidence(found: Search, coverage: Floats, similarity: Floats) -> float:
+    """How sure it is that anything matches. Shared words may be chance, so meaning must agree."""
+    words, meaning = float(coverage.max()), float(similarity.max())
+    if found.similarity is None or np.isnan(found.similarity[coverage.argmax()]):
+        return max(words, meaning)
+    return max(meaning, 0.5 * words + 0.6 * meaning)
 
 
 def _newest(view: View, among: Mask, keyword: Floats) -> Scores:
@@ -201,11 +212,16 @@ def _period(found: Search) -> Floats:
     view = found.view
     if found.query.period is None:
         return np.zeros(len(view), np.float32)
-    start, end = (moment.timestamp() for moment in found.query.period)
+    end = found.query.period[1].timestamp()
     days_after = np.clip((view.at - end).astype(np.float32) / _DAY, 0, 100)
-    inside = ((view.at >= start) & (view.at < end)) | ((view.due >= start) & (view.due < end))
+    inside = _within(view.at, found.query.period) | _within(view.due, found.query.period)
     period: Floats = np.maximum(inside, 0.7 * np.exp2(-days_after / 4) * (view.at >= end))
     return period
+
+
+def _within(times: NDArray[np.float64], period: tuple[datetime, datetime] | None) -> Mask:
+    start, end = (moment.timestamp() for moment in period) if period else (0, 0)
+    return (times >= start) & (times < end)
 
 
 def _project(found: Search, keyword: Floats) -> Mask:

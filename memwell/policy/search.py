@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -21,14 +22,14 @@ _MOST_QUESTIONS, _MOST_LIFT = 4, 4.0
 _SEEDS, _BRIDGES = 3, 6  # the best matches that lead on to other items, and by how many words each
 _QUESTION = re.compile(r"(?<![^.!?。！？\n])[^.!?。！？\n]+[?？]")
 _OF_THE_USER = re.compile(r"\b(?:my|our|benim)\b|[我私]", re.I)
-_TELLING = "said|say|told|tell|suggest|recommend|advi[sc]e|mention|explain|g[ai]ve|wr[oi]te|list"
 _ASKS_WHEN = re.compile(r"\b(?:when|how long|(?:what|which) (?:year|month|date|day))\b", re.I)
 _ASKS_THE_ASSISTANT = re.compile(
-    r"\b(?:did you|you(?:'ve| have| had)? (?=\w+ed\b|said|told|gave|wrote)|your )"
-    rf" ?(?:\w+ )?(?:{_TELLING})",
+    r"\b(?:did you|you(?:'ve| have| had)? (?:\w{2,}[^\We]ed|said|told|gave|wrote)"
+    r"|your (?:\w+ )?(?:advice|answer|suggestion|recommendation)s?)\b",
     re.I,
 )
 _PAST = re.compile(r"\b(?:did|was|were|had|ago|ever)\b|以前|之前|上次|当时", re.I)
+_PARTIES = re.compile(r"\b(?:i|me|my|we|our|you)\b|[我你私]", re.I)
 _ABOUT_ME = re.compile(r"\b(?:about (?:me|myself)|who am i|who i am)\b", re.I)
 # Words for the act of remembering, which say nothing of what is to be remembered.
 _OF_MEMORY = frozenset(terms("remember recall remind know tell say mention anything everything"))
@@ -71,6 +72,11 @@ class Query:
     @cached_property
     def asks_of_the_past(self) -> bool:
         return bool(_PAST.search(self.text) or (self.period and self.period[1] <= self.now))
+
+    @property
+    def asks_what_happened(self) -> bool:
+        """As in "what did we do today?", and unlike "what is the weather today?"."""
+        return self.asks_of_the_past and bool(_PARTIES.search(self.text))
 
     @property
     def asks_the_assistant(self) -> bool:
@@ -145,11 +151,15 @@ def _related(view: View, matches: Sequence[Match], visible: Mask) -> Floats:
     """How much each item shares the other words of a best match, which may name the answer."""
     keywords, asked = view.corpus.keywords, {match.term for match in matches}
     scores, related = bm25(matches, len(view)), np.zeros(len(view), np.float32)
-    for slot in best(scores, _SEEDS):
-        others = [word for word in terms(view.corpus.items[slot].text) if word not in asked]
-        shared = bm25(keywords.search(keywords.rarest(others, _BRIDGES), visible), len(view))
+    seeds = best(scores, _SEEDS)
+    texts = (view.corpus.items[slot].text for slot in seeds)
+    bridges = [keywords.rarest(set(terms(text)) - asked, _BRIDGES) for text in texts]
+    found = keywords.search(chain.from_iterable(bridges), visible)
+    for slot, words in zip(seeds, bridges, strict=True):
+        shared = bm25((match for match in found if match.term in words), len(view))
         shared[view.message == view.message[slot]] = 0
-        np.maximum(related, shared * (scores[slot] / scores.max() / (shared.max() or 1)), related)
+        shared *= scores[slot] / scores[seeds[0]] / (shared.max() or 1)
+        np.maximum(related, shared, out=related)
     return related
 
 

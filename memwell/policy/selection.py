@@ -11,19 +11,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from memwell.policy.block import Block, quote, record_line, said_line
 from memwell.policy.corpus import is_plain, time_of
-from memwell.policy.passages import Passage, without
+from memwell.policy.passages import Passage, says_more, without
 from memwell.policy.ranking import score
 from memwell.policy.search import Search
 from memwell.policy.steps import step_line
 from memwell.policy.terms import terms
 from memwell.policy.weights import Weights
-from memwell.records import Category, Held, Hit, Record
+from memwell.records import Category, Held, Hit, Recall, Record, Table
 
 _SHORTEST = 6  # tokens of the shortest line that is worth looking for
 _MISSES = 8  # lines that may fail to fit before only shorter ones are tried
@@ -34,6 +35,13 @@ class _Taken(NamedTuple):
 
     words: str
     slot: int
+
+
+class _Line(NamedTuple):
+    text: str
+    record: Record | None
+    message_ids: tuple[str, ...]
+    ranked_as: int
 
 
 class Selection:
@@ -50,18 +58,20 @@ class Selection:
                 self._among[[slot, *own]] = False
                 self._shown.update(own)
         self._scores = score(found, weights, self._among)
-        self._parts = [(name, part) for name, part in self._scores.parts.items() if part.any()]
         self._conflicts = self._open_conflicts()
-        self._said: set[tuple[str, str]] = set()
+        self._said: set[str] = set()
+        self._lead: list[Hit] = []
+        self._lines: list[_Line] = []
         self.used: list[str] = []
         """The ids of what was shown for being relevant, best first."""
 
-    def fill(self, lead: Sequence[Hit] = ()) -> None:
+    def fill(self, lead: Sequence[Hit] = ()) -> Recall:
         """Add `lead`, then what is always there, then the best of the rest."""
         for hit in lead:
             slot = self._view.records.get(hit.record.id, 0) if hit.record else 0
             is_new = not slot or slot not in self._shown
-            if is_new and self._block.add(replace(hit, text=quote(hit.text.strip()))):
+            if is_new and self._block.add(text := quote(hit.text.strip())):
+                self._lead.append(replace(hit, text=text))
                 self._shown.add(slot)
         for slot in sorted(self._standing(), key=lambda slot: -self._scores.total[slot]):
             self._add_record(slot)
@@ -76,6 +86,20 @@ class Selection:
                 self.used.append(item.id)
             elif (misses := misses + 1) % _MISSES == 0:
                 longest = min(len(item.text) * 0.7, 6 * self._block.room)
+        text, tokens = self._block.render()
+        return Recall(text, tokens, self._hits(len(self._block)))
+
+    def _hits(self, kept: int) -> Table[Hit]:
+        lines, scores = self._lines[: max(kept - len(self._lead), 0)], self._scores
+        slots = np.array([line.ranked_as for line in lines], np.intp)
+        parts = {name: part[slots] for name, part in scores.parts.items()}
+        parts = {name: part for name, part in parts.items() if part.any()}
+        rows = np.array([scores.total[slots], *parts.values()]).T.tolist()
+        hits = [
+            Hit(*line[:3], total, dict(zip(parts, values, strict=True)))
+            for line, (total, *values) in zip(lines, rows, strict=True)
+        ]
+        return Table(self._lead[:kept] + sorted(hits, key=attrgetter("score"), reverse=True))
 
     def _ranked(self) -> list[int]:
         slots = np.flatnonzero(self._scores.relevant)
@@ -112,7 +136,7 @@ class Selection:
 
     def _add_record(self, slot: int) -> bool:
         """False if there was no room for it."""
-        record, origin = self._view.record(slot), int(self._view.origin[slot])
+        record, origin = self._view.record(slot), self._view.origin.item(slot)
         if slot not in self._shown and self._among[origin] and is_plain(record):
             self._add_passage(origin, ranked_as=slot)
         if slot in self._shown:
@@ -123,32 +147,31 @@ class Selection:
             speaker, shared = getattr(self._items[origin], "name", None), self._found.shared
             line = record_line(record, self._found.query.now, speaker, record.id in shared)
         ids = dict.fromkeys(source.message_id for source in record.sources if source.message_id)
-        return self._add(Hit(line, record, tuple(ids)), [slot], ranked_as=slot)
+        return self._add(_Line(line, record, tuple(ids), slot), [slot])
 
     def _add_passage(self, slot: int, ranked_as: int = 0) -> bool:
         """False if there was no room for it."""
         passage = self._items[slot]
         if slot in self._shown or not isinstance(passage, Passage) or self._is_echo(slot, passage):
             return True
-        text, carried = passage.text, []
+        (line, tokens), carried = self._view.corpus.lines[slot], []
         if taken := self._taken(slot):
             records = [own for _, own in taken if own]
-            if not without(text, [words for words, _ in taken]):
+            if not says_more(passage.text, [words for words, _ in taken]):
                 return bool(ranked_as) or self._add_instead(records)
             for own in records:
                 if is_plain(self._view.record(own)):
                     carried += [own] * (own not in self._shown)
                 elif self._scores.relevant[own]:
                     self._add_record(own)
-            text = without(text, [words for words, own in taken if not own or own in self._shown])
-        if (said := (passage.speaker, text.casefold())) in self._said:
+            if cut := [words for words, own in taken if not own or own in self._shown]:
+                line, tokens = said_line(passage.speaker, without(passage.text, cut)), 0
+        if line in self._said:
             return True
-        first = ranked_as if ranked_as in carried else next(iter(carried), 0)
+        first = ranked_as if ranked_as in carried else carried[0] if carried else 0
         record = self._view.record(first) if first else None
-        hit = Hit(said_line(passage.speaker, text), record, (passage.message_id,))
-        if added := self._add(hit, [slot, *carried], ranked_as or slot):
-            self._said.add(said)
-        return added
+        entry = _Line(line, record, (passage.message_id,), ranked_as or slot)
+        return self._add(entry, [slot, *carried], tokens)
 
     def _add_instead(self, records: list[int]) -> bool:
         """Show the records of a passage that says no more, unless one comes in its own right."""
@@ -158,11 +181,11 @@ class Selection:
 
     def _taken(self, slot: int) -> list[_Taken]:
         passage = self._items[slot]
-        if not isinstance(passage, Passage):
+        if not isinstance(passage, Passage) or passage.place not in self._view.corpus.quotes:
             return []
         return [
             _Taken(words, self._holding(record_id, words))
-            for record_id, words in self._view.corpus.quotes.get(passage.place, ())
+            for record_id, words in self._view.corpus.quotes[passage.place]
             if words in passage.text and record_id in self._view.known
         ]
 
@@ -177,25 +200,27 @@ class Selection:
 
     def _is_echo(self, slot: int, passage: Passage) -> bool:
         """Whether it is the query itself, asked before, or a reply that repeats stale words."""
-        if self._view.only_asks[slot] and passage.text == self._found.query.text:
+        if passage.text == self._found.query.text and self._view.only_asks[slot]:
             return True
         if passage.role != "assistant":
             return False
-        for words, own in self._taken(int(self._view.previous[slot])):
+        for words, own in self._taken(self._view.previous.item(slot)):
             stale = set() if own else set(terms(words))
             if stale and 2 * len(stale.intersection(terms(passage.text))) >= len(stale):
                 return True
         return False
 
-    def _add(self, hit: Hit, slots: list[int], ranked_as: int) -> bool:
+    def _add(self, line: _Line, slots: list[int], tokens: int = 0) -> bool:
         """Add a line that shows these slots, in the place of the first, and their conflicts."""
-        view, slot = self._view, slots[0]
-        parts = {name: value for name, part in self._parts if (value := part.item(ranked_as))}
-        hit = Hit(hit.text, hit.record, hit.message_ids, self._scores.total.item(ranked_as), parts)
-        day = time_of(self._items[slot]).astimezone(self._found.query.now.tzinfo).date()
-        if not self._block.add(hit, day, (view.at.item(slot), view.message.item(slot), slot)):
+        view, first = self._view, slots[0]
+        day = time_of(self._items[first]).astimezone(self._found.query.now.tzinfo).date()
+        order = (view.at.item(first), view.message.item(first), first)
+        if not self._block.add(line.text, day, order, tokens or view.corpus.tokens(line.text)):
             return False
+        self._lines.append(line)
+        self._said.add(line.text)
         self._shown.update(slots)
-        for conflict in (conflict for each in slots for conflict in self._conflicts.get(each, ())):
-            self._add_record(conflict)
+        for slot in slots:
+            for conflict in self._conflicts.get(slot, ()):
+                self._add_record(conflict)
         return True

@@ -45,7 +45,7 @@ class Index:
         self._corpus = Corpus()
         self._archive = _Archive(db, owner, self._corpus)
         self._vectors = _Vectors(db, owner, vector_bytes)
-        self._shelf: tuple[object, _Shelf] | None = None
+        self._shelf: _Shelf | None = None
         self._withheld: dict[str, Record] = {}
         self._uses: Mapping[str, Use] = {}
         self._use = np.zeros(0, np.float32)
@@ -90,15 +90,15 @@ class Index:
         self.generation = holdings.generation
 
     def _shelve(self, holdings: Holdings, shared: Shared, past: Sequence[Record] | None) -> _Shelf:
-        state = (holdings.generation, self.generation, len(self._corpus.archived), shared)
-        if past is None and self._shelf and self._shelf[0] == state:
-            return self._shelf[1]
+        state = (holdings.generation, shared)
+        if past is None and self._shelf and self._shelf.holds(state):
+            return self._shelf
         known = {**self._withheld, **{r.id: r for _, r in shared}, **holdings.records}
         if past is not None:
-            return _Shelf(self._corpus, past, {record.id: record for record in past} | known)
+            return _Shelf(self._corpus, past, {record.id: record for record in past} | known, None)
         active = (record for record in known.values() if record.status is Status.ACTIVE)
-        self._shelf = (state, _Shelf(self._corpus, active, known))
-        return self._shelf[1]
+        self._shelf = _Shelf(self._corpus, active, known, state)
+        return self._shelf
 
     def _register(self, lenders: Mapping[str, Owner], now: datetime) -> None:
         """Give each new slot its measure of use, and ask for its vector."""
@@ -115,9 +115,16 @@ class Index:
 class _Shelf:
     """A view, and the graph of its records, which is built only if a query needs it."""
 
-    def __init__(self, corpus: Corpus, records: Iterable[Record], known: Mapping[str, Record]):
+    def __init__(
+        self, corpus: Corpus, records: Iterable[Record], known: Mapping[str, Record], state: object
+    ) -> None:
+        self._state = state
         self._records = [record for record in records if record.category is not Category.DIGEST]
         self.view = corpus.view(self._records, known)
+
+    def holds(self, state: object) -> bool:
+        """Whether it was made in this state, and the corpus has not grown since."""
+        return state == self._state and len(self.view) == len(self.view.corpus.items)
 
     @cached_property
     def graph(self) -> Graph:
