@@ -1,0 +1,151 @@
+"""Steps and lessons as the users of each integration get them."""
+
+import json
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import ToolRetryMiddleware
+from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+
+from memwell import Budget, Memory
+from tests.support.models import ScriptedModel, calls
+
+
+@tool
+def look(item: str) -> str:
+    """Look at an item."""
+    price = {"copper kettle": 39.91}.get(item, 5)
+    return json.dumps({"price": price, "about": f"Much is said of {item} by its makers. " * 25})
+
+
+@tool
+def add(item: str, size: str = "") -> str:
+    """Add an item to the cart."""
+    return f"Added {item}." if size else "Error: size is required"
+
+
+TOOLS = [look, add]
+
+
+def config(thread_id, user_id="ada", **more):
+    names = {"thread_id": thread_id, "user_id": user_id, **more}
+    return {"configurable": names, "recursion_limit": 500}
+
+
+def script(*steps):
+    return ScriptedModel(replies=[calls((f"c{n}", *step)) for n, step in enumerate(steps)])
+
+
+def mistake_and_fix():
+    return script(("add", {"item": "hat"}), ("add", {"item": "hat", "size": "M"}))
+
+
+def with_middleware(memory, model, tools=TOOLS, outer=()):
+    middleware = [*outer, memory.middleware()]
+    return create_agent(model, tools, middleware=middleware, checkpointer=memory.checkpointer)
+
+
+def with_wrap(memory, model):
+    wrapped = memory.wrap(model).bind_tools(TOOLS)
+    builder = StateGraph(MessagesState)
+    builder.add_node("model", lambda state: {"messages": wrapped.invoke(state["messages"])})
+    builder.add_node("tools", ToolNode(TOOLS))
+    builder.add_edge(START, "model").add_edge("tools", "model")
+    builder.add_conditional_edges("model", tools_condition)
+    return builder.compile(checkpointer=memory.checkpointer)
+
+
+def with_nodes(memory, model):
+    from memwell import MemoryState
+
+    builder = StateGraph(MemoryState)
+    builder.add_node("admit", memory.nodes.admit)
+    builder.add_node("model", lambda s: {"messages": model.invoke(memory.prompt(s, tools=TOOLS))})
+    builder.add_node("retrieve", memory.nodes.retrieve)
+    builder.add_node("tools", ToolNode(TOOLS))
+    builder.add_edge(START, "admit").add_edge("admit", "retrieve").add_edge("retrieve", "model")
+    builder.add_edge("tools", "admit").add_conditional_edges("model", tools_condition)
+    return builder.compile(checkpointer=memory.checkpointer)
+
+
+@pytest.mark.parametrize("build", [with_middleware, with_wrap, with_nodes])
+def test_a_later_thread_is_warned_before_the_same_mistake(memory, build):
+    build(memory, mistake_and_fix()).invoke({"messages": "Order a hat"}, config("one"))
+    assert [step.status for step in memory.user("ada").steps()] == ["failed", "done"]
+    model = ScriptedModel()
+    build(memory, model).invoke({"messages": "I want gloves"}, config("two"))
+    assert 'adding size="M"' in model.last_prompt
+    build(memory, model).invoke({"messages": "Order a hat"}, config("three", "bo"))
+    assert "size" not in model.last_prompt
+
+
+async def test_steps_are_recorded_under_ainvoke(memory):
+    await with_middleware(memory, mistake_and_fix()).ainvoke({"messages": "A hat"}, config("one"))
+    assert len(await memory.user("ada").alessons()) == 1
+
+
+@pytest.mark.slow
+def test_a_price_read_at_step_3_is_in_the_prompt_at_step_80(url, schema):
+    steps = [("look", {"item": f"thing {n}"}) for n in range(79)]
+    steps[2] = ("look", {"item": "copper kettle"})
+    model = script(*steps, ("add", {"item": "copper kettle", "size": "L"}))
+    with Memory(url, schema=schema, budget=Budget(window=6_000)) as memory:
+        with_middleware(memory, model).invoke({"messages": "Go shopping"}, config("one"))
+        assert 'Step 3: look(item="copper kettle") returned «price: 39.91' in model.last_prompt
+        assert "39.91" in memory.user("ada").recall("kettle", tokens=300).text
+
+
+def test_parallel_calls_each_leave_a_step(memory):
+    together = calls(*[(f"c{n}", "look", {"item": str(n)}) for n in range(6)])
+    with_middleware(memory, ScriptedModel(replies=[together])).invoke(
+        {"messages": "Go"}, config("t")
+    )
+    assert [step.number for step in memory.user("ada").steps()] == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_tool_that_opts_out_leaves_no_step(memory):
+    quiet = look.model_copy(update={"metadata": {"memwell": False}})
+    model = script(("look", {"item": "diary"}), ("recall", {"query": "diary"}))
+    with_middleware(memory, model, [quiet, *memory.tools()]).invoke({"messages": "Go"}, config("t"))
+    assert memory.user("ada").steps() == []
+
+
+def test_a_retry_by_other_middleware_becomes_a_lesson(memory):
+    outage = [ConnectionError("reset by peer")]
+
+    @tool
+    def fetch() -> str:
+        """Fetch."""
+        if outage:
+            raise outage.pop()
+        return "fine"
+
+    retry = ToolRetryMiddleware(initial_delay=0, jitter=False)
+    agent = with_middleware(memory, script(("fetch", {})), [fetch], [retry])
+    agent.invoke({"messages": "Go"}, config("t"))
+    (lesson,) = memory.user("ada").lessons()
+    assert "trying again" in lesson.text
+
+
+def test_resume_tells_of_the_workflow(memory):
+    model = script(("look", {"item": "copper kettle"}), ("add", {"item": "hat"}))
+    with_middleware(memory, model).invoke({"messages": "Go"}, config("t", workflow_id="w"))
+    brief = memory.user("ada").resume().text
+    assert "1 of 2 steps done" in brief and "size is required" in brief
+
+
+def test_deleting_a_thread_takes_its_steps_and_lessons(memory):
+    with_middleware(memory, mistake_and_fix()).invoke({"messages": "A hat"}, config("one"))
+    memory.checkpointer.delete_thread("one")
+    assert memory.user("ada").steps() == memory.user("ada").lessons() == []
+
+
+def test_forgetting_a_fact_takes_the_lesson_that_quotes_it(memory):
+    said = "I live in Reykjavik."
+    with_middleware(memory, mistake_and_fix()).invoke({"messages": said}, config("one"))
+    ada = memory.user("ada")
+    (fact,) = [record for record in ada.records() if "Reykjavik" in record.text]
+    assert ada.forget(fact.id).verified
+    assert not any("Reykjavik" in str(lesson.details) for lesson in ada.lessons())
