@@ -6,8 +6,10 @@ quotation, so it cannot pass for something that the user asked for.
 
 from __future__ import annotations
 
+import math
 import re
 import uuid
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -23,6 +25,7 @@ _OUTCOMES = 12  # only the latest count, so a lesson that stops working fades
 _LIFE = timedelta(days=180)  # since it last worked
 _MOST_KEPT, _MOST_SHOWN, _FEW = 200, 4, 3
 _LEAST_CONFIDENCE = 0.35
+_ON_TOPIC = 0.25  # one word of a request that no other lesson has
 _SIMILAR, _SIMILAR_ELSEWHERE = 0.55, 0.8  # for errors of the same tool, and of another
 _STATUS_CODE = re.compile(r"[45]\d\d")
 _BOILERPLATE = frozenset(terms("error failed false ok success status message code detail"))
@@ -55,8 +58,8 @@ def learn(
         new = _lesson(failed, step, changes, recent, request)
         known = {lesson.id: lesson for lesson in lessons} | changed
         if twin := next((old for old in known.values() if _is_twin(old, new)), None):
-            # Its words must come from its own sources, or deleting a thread would leave some.
-            kept = {"outcomes": twin.details["outcomes"], "identity": twin.id}
+            lead_up = [*dict.fromkeys(new.details["lead_up"] + twin.details["lead_up"])][:_FEW]
+            kept = {"outcomes": twin.details["outcomes"], "identity": twin.id, "lead_up": lead_up}
             new = replace(new, id=twin.id, details={**new.details, **kept})
         changed[new.id] = _judged(new, True, step)
     every = sorted(
@@ -77,19 +80,17 @@ def pertinent(
     trusted = [lesson for lesson in lessons if lesson.confidence >= _LEAST_CONFIDENCE]
     errors = [step for step in unresolved(run[-_REACH:]) if step.status == "failed"][-2:]
     usable = {r.id for r in trusted if not tools or r.details["fixed_by"] in tools}
-    asked = set(terms(request))
-    topics = [_topic(lesson) & asked for lesson in trusted]
+    topics = _topicality(trusted, request)
     last_used = {step.tool: index + 1 for index, step in enumerate(run)}
+    # Where one tool has led to several mistakes, the request may tell which of them lies ahead.
+    claimed = {tool for r in trusted if topics[r.id] >= _ON_TOPIC for tool in r.details["lead_up"]}
     scored = []
-    for lesson, topic in zip(trusted, topics, strict=True):
+    for lesson in trusted:
         again = max((_resemblance(lesson, error) for error in errors), default=0.0)
-        # A word that many lessons share says little about which of them is meant.
-        mass = sum(1 / sum(term in other for other in topics) for term in sorted(topic))
-        on_topic = min(mass / min(len(asked) or 1, 4), 1.0)
-        # The agent has just done what it did before the mistake, or would open with the mistake.
-        lead_up = lesson.details["lead_up"]
+        on_topic, lead_up = topics[lesson.id], lesson.details["lead_up"]
         near = max((last_used.get(tool, 0) for tool in lead_up), default=0) / max(len(run), 1)
-        is_due = on_topic >= 0.25 or near > 0 or (not lead_up and len(usable) <= _FEW)
+        is_next = any(tool in last_used and tool not in claimed for tool in lead_up)
+        is_due = on_topic >= _ON_TOPIC or is_next or (not lead_up and len(usable) <= _FEW)
         if again or (lesson.id in usable and is_due):
             score = 4 * again + near + on_topic + lesson.confidence / 2
             scored.append((score, lesson, again > 0))
@@ -102,9 +103,20 @@ def track_record(lesson: Record) -> str:
     return f"worked {sum(outcomes)} of {len(outcomes)} times"
 
 
-def _topic(lesson: Record) -> set[str]:
-    details = lesson.details
-    return {*terms(f"{details['request']} {details['tool']} {details['subject']}")}
+def _topicality(lessons: Sequence[Record], request: str) -> dict[str, float]:
+    """How far the request resembles each lesson's. A word that many of them share counts less."""
+    asked = set(terms(request))
+    shared = {
+        lesson.id: asked.intersection(terms("{request} {tool} {subject}".format(**lesson.details)))
+        for lesson in lessons
+    }
+    # Lessons from one request are one topic, however many they are.
+    topics = {(r.details["request"], term) for r in lessons for term in shared[r.id]}
+    spread = Counter(term for _, term in topics)
+    return {
+        id_: min(math.fsum(1 / spread[term] for term in words) / min(len(asked) or 1, 4), 1.0)
+        for id_, words in shared.items()
+    }
 
 
 def _overlap(first: Collection[str], second: Collection[str]) -> float:
@@ -165,7 +177,7 @@ def _lesson(
             "signature": sorted(signature(failed)),
             "changes": changes,
             "first": [(step.tool, step.call) for step in first],
-            "lead_up": list(dict.fromkeys(reversed(before)))[:2],
+            "lead_up": before[-1:],
             "request": brief(request, 200),
             "subject": brief(" ".join(map(str, failed.arguments.values())), 120),
             "outcomes": {},

@@ -8,7 +8,7 @@ loop the request says little about the next move, so a step also scores when a r
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -23,10 +23,12 @@ _HALF_LIFE = 20  # steps
 # Beside a cue in the newest exchange. An earlier one is enough to stay, so the prompt changes less.
 _REQUEST_CUE, _EARLIER_CUE = 0.6, 0.4
 _CUES_PER_MESSAGE, _CLUES = 6, 4
-_LEAST_CUE = 0.6
+_LEAST_CUE = 0.9
 _SHORT_MESSAGE = 10  # terms; in a longer one, a single shared word is more likely to be chance
 
 Feature = str | tuple[str, str]
+Holders = Mapping[Feature, list[int]]  # the steps that hold each term or pair of terms
+Cue = tuple[int, float, dict[str, float]]  # a step, how surely it is meant, and by which terms
 
 
 @dataclass(slots=True)
@@ -51,10 +53,8 @@ def rank_steps(
 ) -> list[Ranked]:
     """`steps` (oldest first) by score. `newest` and `earlier` are messages that may cue them."""
     asked = set(_terms(query))
-    cueing = [(_features(query), _REQUEST_CUE, len(steps))]
-    cueing += [(_features(text), _EARLIER_CUE, _CUES_PER_MESSAGE) for text in earlier]
-    cueing += [(_features(text), 1.0, _CUES_PER_MESSAGE) for text in newest]
-    holders = _holders(steps, set().union(*(features for features, _, _ in cueing)))
+    request, messages = _features(query), [_features(text) for text in (*earlier, *newest)]
+    holders = _holders(steps, request.union(*messages))
     ranked = [
         Ranked(step, {"recency": 0.5 ** (age / _HALF_LIFE), "priority": step.priority})
         for age, step in zip(reversed(range(len(steps))), steps, strict=True)
@@ -71,8 +71,9 @@ def rank_steps(
         for each in alike:
             share = _rarity(len(alike), len(steps)) / len(context)
             each.parts["context"] = each.parts.get("context", 0) + share
-    for features, force, most in cueing:
-        for index, strength, shared in _cued(features, holders, steps)[:most]:
+    cues = [(_cued(request, holders, steps, Counter()), _REQUEST_CUE)]
+    for cued, force in cues + _message_cues(messages, len(newest), holders, steps):
+        for index, strength, shared in cued:
             parts, wanted = ranked[index].parts, ranked[index].wanted
             parts["cue"] = max(parts.get("cue", 0), force * strength)
             wanted |= {
@@ -106,10 +107,26 @@ def _holders(steps: Sequence[Step], wanted: set[Any]) -> dict[Feature, list[int]
     return holders
 
 
+def _message_cues(
+    messages: Sequence[set[Feature]], newest: int, holders: Holders, steps: Sequence[Step]
+) -> list[tuple[list[Cue], float]]:
+    """The cues of each message, with their force. One that cues nothing changes nothing."""
+    said: Counter[Feature] = Counter()
+    found = []
+    for position, features in enumerate(messages):
+        if cued := _cued(features, holders, steps, said)[:_CUES_PER_MESSAGE]:
+            found.append((cued, position >= len(messages) - newest))
+        said.update(features & holders.keys())
+    return [
+        (cued, 1.0 if is_new or index >= len(found) - 2 else _EARLIER_CUE)
+        for index, (cued, is_new) in enumerate(found)
+    ]
+
+
 def _cued(
-    features: set[Feature], holders: Mapping[Feature, list[int]], steps: Sequence[Step]
-) -> list[tuple[int, float, dict[str, float]]]:
-    """The steps that one message points to, best first: how surely, and by which terms."""
+    features: set[Feature], holders: Holders, steps: Sequence[Step], said: Counter[Feature]
+) -> list[Cue]:
+    """The steps that one message points to, best first. What was `said` before is likely form."""
     word_weight = min(1, _SHORT_MESSAGE / max(len(features) / 2, 1)) / 2
     clues: dict[int, list[tuple[float, tuple[str, ...]]]] = defaultdict(list)
     for feature in features & holders.keys():
@@ -121,7 +138,7 @@ def _cued(
         else:  # small numbers recur by chance: in times, counts and page numbers
             weight = 1 if len(words) == 2 and not any(map(str.isdigit, words)) else word_weight
         for index in found:
-            clues[index].append((weight / len(found), words))
+            clues[index].append((weight / (len(found) + said[feature]), words))
     cued = []
     for index, every in clues.items():
         # Only the best few count, or a long result would add up chance matches.

@@ -9,7 +9,7 @@ from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
-from memwell import Budget, Memory
+from memwell import Budget, Memory, MemoryState
 from tests.support.models import ScriptedModel, calls
 
 
@@ -58,8 +58,6 @@ def with_wrap(memory, model):
 
 
 def with_nodes(memory, model):
-    from memwell import MemoryState
-
     builder = StateGraph(MemoryState)
     builder.add_node("admit", memory.nodes.admit)
     builder.add_node("model", lambda s: {"messages": model.invoke(memory.prompt(s, tools=TOOLS))})
@@ -136,10 +134,11 @@ def test_resume_tells_of_the_workflow(memory):
     assert "1 of 2 steps done" in brief and "size is required" in brief
 
 
-def test_deleting_a_thread_takes_its_steps_and_lessons(memory):
+def test_deleting_a_thread_takes_its_steps_and_leaves_its_lessons(memory):
     with_middleware(memory, mistake_and_fix()).invoke({"messages": "A hat"}, config("one"))
     memory.checkpointer.delete_thread("one")
-    assert memory.user("ada").steps() == memory.user("ada").lessons() == []
+    assert memory.user("ada").steps() == []
+    assert len(memory.user("ada").lessons()) == 1
 
 
 def test_forgetting_a_fact_takes_the_lesson_that_quotes_it(memory):
