@@ -146,8 +146,8 @@ def _lessons_in(prompt, label="Lesson "):
     return {line.partition("): ")[2].partition("(")[0] for line in lines}
 
 
-def lessons(memory, seeds, steps):
-    """Each user meets every trap once. Then a run of `steps` steps returns to a few of them."""
+def lessons(memory, seeds, steps, returns):
+    """Each user meets every trap once. Then new threads return to them, one after `steps` steps."""
     tools = {name for trap in TRAPS for name in (trap.opening, trap.tool, trap.first) if name}
     seen = defaultdict(list)
     for seed in seeds:
@@ -159,7 +159,7 @@ def lessons(memory, seeds, steps):
         learned = [lesson.details["tool"] for lesson in memory.user(user).lessons()]
         seen["Errors that became a lesson"] += [trap.tool in learned for trap in TRAPS]
         seen["Lessons from a miss that nothing fixed"] += [tool == "inspect" for tool in learned]
-        for index, trap in enumerate(rng.sample(TRAPS, len(TRAPS))):
+        for index, trap in enumerate(rng.sample(TRAPS, returns)):
             opening, mistake, fix = trap.calls(rng)
             other = Call(trap.tool, fix[-1].args, rng.choice(OTHER_ERRORS))
             before = chores(rng, steps - 5 if index == 0 else 2)
@@ -205,7 +205,7 @@ def main():
         Memory(memory.url, budget=BUDGET, schema="bench_steps", policy=off) as without_steps,
     ):
         values(memory, without_steps, seeds)
-        lessons(memory, seeds, 20 if options.quick else 100)
+        lessons(memory, seeds, *((10, 3) if options.quick else (100, len(TRAPS))))
 
 
 if __name__ == "__main__":

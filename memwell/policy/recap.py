@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from memwell.policy.attempts import unresolved
@@ -23,7 +24,8 @@ from memwell.policy.tokens import Counter, clip
 from memwell.policy.workflows import open_line, tally
 from memwell.records import Category, Hit, Record
 
-_STATE_SHARE, _LESSON_SHARE, _PROGRESS_SHARE = 0.3, 0.4, 0.3  # the most of the room for each
+# The most of the room that each part may take.
+_STATE_SHARE, _LESSON_SHARE, _PROGRESS_SHARE, _OTHERS_SHARE = 0.3, 0.4, 0.3, 0.25
 _LINE_TOKENS = 3  # what a block adds around each line
 _LATEST_STEPS, _OPEN_STEPS, _STEPS_OF_OTHER_THREADS = 3, 3, 4
 _LEAST_MATCH = 0.45  # for a step of another thread: about one rare word of the request
@@ -47,6 +49,11 @@ class Moment:
     held: Collection[str] = ()
     tools: Collection[str] = ()
     state: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def context(self) -> dict[str, Any]:
+        """The state, as short as a step stores it."""
+        return flatten(self.state, str)
 
 
 class _Room:
@@ -77,8 +84,10 @@ def recap(records: Mapping[str, Record], moment: Moment, tokens: int, count: Cou
     lines += room.take(_progress(records, moment, run), _PROGRESS_SHARE)
     lines += sorted(lessons, key=lambda hit: hit.text)
     shown = {hit.record.id for hit in lines if hit.record}
-    unseen = [s for s in steps if s.message_id not in moment.held and s.id not in shown]
-    chosen = room.take(_steps(records, moment, unseen))
+    unseen = [s for s in run if s.message_id not in moment.held and s.id not in shown]
+    others = [step for step in steps if not in_run(step, moment.thread_id, moment.workflow_id)]
+    chosen = room.take(_other_steps(records, moment, others), _OTHERS_SHARE if unseen else 1.0)
+    chosen += room.take(_own_steps(records, moment, unseen))
     return lines + sorted(chosen, key=lambda hit: hit.record.details["seq"] if hit.record else 0)
 
 
@@ -120,25 +129,27 @@ def _progress(records: Mapping[str, Record], moment: Moment, run: Sequence[Step]
         yield Hit(open_line(step), records[step.id])
 
 
-def _steps(records: Mapping[str, Record], moment: Moment, steps: Sequence[Step]) -> Iterator[Hit]:
+def _own_steps(records: Mapping[str, Record], moment: Moment, run: Sequence[Step]) -> Iterator[Hit]:
+    ranked = rank_steps(run, moment.request, moment.context, moment.newest, moment.earlier)
+    return _lines(records, ((f"Step {each.step.number}", each) for each in ranked))
+
+
+def _other_steps(
+    records: Mapping[str, Record], moment: Moment, steps: Sequence[Step]
+) -> Iterator[Hit]:
+    """The few steps of other threads that match. Their failures speak through lessons."""
+    done = [step for step in steps if step.status == "done" and step.message_id not in moment.held]
+    matching = (
+        (f"In another conversation, on {each.step.at:%Y-%m-%d}", each)
+        for each in rank_steps(done, moment.request, moment.context)
+        if max(each.parts.get("relevance", 0), each.parts.get("context", 0) / 2) >= _LEAST_MATCH
+    )
+    return islice(_lines(records, matching), _STEPS_OF_OTHER_THREADS)
+
+
+def _lines(records: Mapping[str, Record], labelled: Iterator[tuple[str, Ranked]]) -> Iterator[Hit]:
     told: set[str] = set()
-    others = 0
-    context = flatten(moment.state, str)  # as short as a step's own
-    for ranked in rank_steps(steps, moment.request, context, moment.newest, moment.earlier):
-        step = ranked.step
-        if in_run(step, moment.thread_id, moment.workflow_id):
-            label = f"Step {step.number}"
-        elif others < _STEPS_OF_OTHER_THREADS and _matches(ranked):
-            label = f"In another conversation, on {step.at:%Y-%m-%d}"
-        else:
-            continue
-        if (text := excerpt(step, ranked.wanted)) not in told:
+    for label, each in labelled:
+        if (text := excerpt(each.step, each.wanted)) not in told:
             told.add(text)
-            others += not label.startswith("Step")
-            yield Hit(f"{label}: {quote(text)}", records[step.id], (), ranked.score, ranked.parts)
-
-
-def _matches(ranked: Ranked) -> bool:
-    """Whether a step of another thread is worth showing. Its failures speak through lessons."""
-    match = max(ranked.parts.get("relevance", 0), ranked.parts.get("context", 0) / 2)
-    return ranked.step.status == "done" and match >= _LEAST_MATCH
+            yield Hit(f"{label}: {quote(text)}", records[each.step.id], (), each.score, each.parts)

@@ -11,12 +11,10 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from memwell.policy.steps import Step
-from memwell.policy.terms import terms
+from memwell.policy.steps import Step, terms_of
 
 _WEIGHTS = {"relevance": 0.6, "recency": 0.15, "priority": 0.5, "context": 0.25, "cue": 1.5}
 _HALF_LIFE = 20  # steps
@@ -52,7 +50,9 @@ def rank_steps(
     earlier: Sequence[str] = (),
 ) -> list[Ranked]:
     """`steps` (oldest first) by score. `newest` and `earlier` are messages that may cue them."""
-    asked = set(_terms(query))
+    if not steps:
+        return []
+    asked = set(terms_of(query))
     request, messages = _features(query), [_features(text) for text in (*earlier, *newest)]
     holders = _holders(steps, request.union(*messages))
     ranked = [
@@ -87,23 +87,18 @@ def _rarity(holders: int, total: int) -> float:
     return math.log(1 + total / holders) / math.log(1 + total)
 
 
-@lru_cache(maxsize=4096)
-def _terms(text: str) -> tuple[str, ...]:
-    return tuple(terms(text))
-
-
 def _features(text: str) -> set[Feature]:
-    return {*_terms(text), *pairwise(_terms(text))}
+    return {*terms_of(text), *pairwise(terms_of(text))}
 
 
 def _holders(steps: Sequence[Step], wanted: set[Any]) -> dict[Feature, list[int]]:
     holders: dict[Feature, list[int]] = defaultdict(list)
     for index, step in enumerate(steps):
         given = map(str, [*step.arguments.values(), *step.context.values()])
-        said = [step.tool, *given, *step.values, *step.more, *step.tags]
-        words = _terms("\n".join(said))
-        for feature in wanted.intersection(words) | wanted.intersection(pairwise(words)):
-            holders[feature].append(index)
+        words = terms_of("\n".join([step.tool, *given, *step.values, *step.more, *step.tags]))
+        if found := wanted.intersection(words):
+            for feature in found | wanted.intersection(pairwise(words)):
+                holders[feature].append(index)
     return holders
 
 
@@ -146,7 +141,7 @@ def _cued(
         strength = sum(weight / rank for rank, (weight, _) in enumerate(best, 1))
         shared = {word: weight for weight, words in reversed(best) for word in words}
         # An argument names its step better than anything that the result mentions.
-        for given in (set(_terms(str(value))) for value in steps[index].arguments.values()):
+        for given in (set(terms_of(str(value))) for value in steps[index].arguments.values()):
             if len("".join(given)) > 2 and given & shared.keys() and given <= features:
                 strength += 1
         if strength >= _LEAST_CUE:

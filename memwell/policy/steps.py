@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 from itertools import islice
 from typing import Any, Literal
 
@@ -171,12 +172,18 @@ def surplus(records: Iterable[Record], keep: int, now: datetime) -> list[Record]
     return expired + ranked[: max(len(live) - keep, 0)]
 
 
+@lru_cache(maxsize=8192)
+def terms_of(text: str) -> tuple[str, ...]:
+    """`terms`, remembered: a tool loop reads the same steps before every call."""
+    return tuple(terms(text))
+
+
 def excerpt(step: Step, wanted: Mapping[str, float]) -> str:
     """The step on one line, with the parts of its result that hold the `wanted` terms."""
     if not step.more or not wanted:
         return step.text
     lines = [*step.values, *step.more]
-    found = [{term for term in terms(line) if term in wanted} for line in lines]
+    found = [wanted.keys() & terms_of(line) for line in lines]
     spread = {term: sum(term in each for each in found) for term in set().union(*found)}
     scores = [sum(wanted[term] / spread[term] for term in sorted(each)) for each in found]
     asked = sorted(range(len(lines)), key=lambda index: -scores[index])[:4]
