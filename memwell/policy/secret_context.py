@@ -65,7 +65,7 @@ def is_field_secret(name: str, kind: str, value: str) -> bool:
             return values.is_unlike_a_word(value) and not re.search(r"[ /\\]", value)
         return values.is_literal_password(value)
     if kind == "cookie":
-        return any(values.is_generated(part) for part in re.findall(r"=([^;\s]+)", value))
+        return any(values.is_scrambled(part) for part in re.findall(r"=([^;\s]+)", value))
     if name.lower().endswith("tokens") or name in ("auth", "token", "Token"):
         # As often a word piece, a count or a coin's address.
         return values.is_generated(value) and not value.startswith("0x")
@@ -261,7 +261,9 @@ def _stated_value(text: str, token: re.Match[str], password: bool, vague: bool) 
 def _stated_words(text: str, token: re.Match[str], personal: bool) -> Span | None:
     """A password made of plain words, which only its place in the sentence gives away."""
     if token["quote"]:
-        return token.span("quoted") if values.is_literal_password(token["quoted"]) else None
+        quoted = token["quoted"]
+        found = quoted[0] != token["quote"] and values.is_literal_password(quoted)
+        return token.span("quoted") if found else None
     start = token.end("space")
     clause = _CLAUSE_END.split(text[start : start + _WINDOW])[0].rstrip()
     # Manuals say "the password is …" and "password: …" of many things.

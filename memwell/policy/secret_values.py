@@ -89,13 +89,15 @@ def is_generated(value: str, shortest: int = 16) -> bool:
 
 def is_scrambled(value: str) -> bool:
     """Generated, and neither a slug nor a path: enough for a cue as weak as "the key"."""
-    words = [part for part in re.split(r"[-_./:]", value) if re.fullmatch(r"[a-z]{3,}", part)]
+    words = [
+        part for part in re.split(r"[-_./:]", value) if re.fullmatch(r"[a-z]{3,}|[A-Z]{5,}", part)
+    ]
     return len(words) < 2 and is_generated(value) and not value.startswith("0x")
 
 
 def is_unmistakable(value: str, *, password: bool) -> bool:
     """So like a password or a key that it need only stand near the word."""
-    if is_stand_in(value) or is_expression(value) or _TECHNICAL.fullmatch(value):
+    if is_stand_in(value) or is_expression(value) or _TECHNICAL.fullmatch(value.strip("*")):
         return False
     if password:
         needs = (r"[A-Za-z]{2}", r"\d", r"\w[!@#$%^&*]", r"^[\w!@#$%^&*+-]{8,64}$")
@@ -147,7 +149,7 @@ def is_literal_password(value: str) -> bool:
         return any(map(str.isdigit, value)) or (value.islower() and is_passphrase(words))
     if not value.isascii() and value.isalpha():
         return False  # a translated label
-    return value == "secret" or value.lower() not in _DESCRIPTIONS
+    return value == "secret" or value.lower().rstrip("?") not in _DESCRIPTIONS
 
 
 def is_passphrase(words: list[str]) -> bool:
