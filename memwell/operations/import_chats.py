@@ -136,7 +136,7 @@ class ChatLog:
 
 
 def _first(fields: Mapping[str, Any], names: Iterable[str]) -> Any:
-    return next((fields[name] for name in names if fields.get(name) not in (None, "")), None)
+    return next((fields[name] for name in names if fields.get(name) not in (None, "", [])), None)
 
 
 def _flattened(data: dict[str, Any]) -> dict[str, Any]:

@@ -65,7 +65,9 @@ def is_header(data: Any) -> bool:
 
 def read_header(value: Value, times: Times) -> Header:
     version, settings = value.data.get("version"), value.data.get("settings") or {}
-    if version not in range(1, VERSION + 1):
+    if not isinstance(version, int | float):
+        raise refusal(value.line, '"version" must be a number.')
+    if not 1 <= version <= VERSION:
         raise refusal(
             value.line, f"this memwell reads exports up to version {VERSION}. Upgrade memwell."
         )
@@ -130,7 +132,7 @@ def read_rows(rows: Iterable[Value], times: Times, now: datetime) -> Iterator[Ro
     """Records from a spreadsheet. Only `text` is needed."""
     for row in rows:
         data: dict[str, Any] = {
-            name: unguarded(cell.strip()) for name, cell in row.data.items() if name in CSV_COLUMNS
+            name: unguarded(cell) for name in CSV_COLUMNS if (cell := row.data.get(name))
         }
         given = frozenset(data)
         for name in given.intersection(_CHOICES):
@@ -150,7 +152,7 @@ def _checked(shape: type[T], data: dict[str, Any], line: int, times: Times) -> T
     data = {f.name: data[f.name] for f in fields(shape) if data.get(f.name) is not None}
     try:
         for name in data.keys() & _TIMES:
-            data[name] = times.read(data[name])
+            data[name] = times.read(data[name], closing=name in ("due", "expires_at"))
         entry: T = _SHAPES[shape].validate_python(data)
         entry = replace(entry, id=str(UUID(entry.id)))
     except ValidationError as error:
@@ -162,6 +164,8 @@ def _checked(shape: type[T], data: dict[str, Any], line: int, times: Times) -> T
         raise refusal(line, str(error)) from None
     except ValueError:
         raise refusal(line, '"id" must be the UUID that memwell gave, or empty in CSV.') from None
+    if not entry.text.strip():
+        raise refusal(line, '"text" is empty.')
     if isinstance(entry, Record):
         if not (0 <= entry.importance <= 1 and 0 <= entry.confidence <= 1):
             raise refusal(line, '"importance" and "confidence" must be from 0 to 1.')

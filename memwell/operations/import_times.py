@@ -29,16 +29,18 @@ class Times:
     zone: tzinfo = UTC
     order: DateOrder | None = None
 
-    def read(self, value: object) -> datetime:
+    def read(self, value: object, *, closing: bool = False) -> datetime:
+        """The time in UTC. If it is `closing`, as a deadline is, a bare day means its end."""
         if isinstance(value, dict) and (key := value.keys() & {"$date", "seconds", "_seconds"}):
             value = value[key.pop()]  # MongoDB, protobuf and Firestore
         text = " ".join(str(value).split())
         if len(text) <= _LONGEST:
             with suppress(ArithmeticError, _Unreadable):
                 time = self._parse(text)
-                time = time if time.tzinfo else time.replace(tzinfo=self.zone)
-                if 1900 < time.astimezone(UTC).year < 9000:
-                    return time
+                if closing and ":" not in text and time.time() == datetime.min.time():
+                    time += timedelta(days=1, seconds=-1)
+                if 1900 < time.year < 9000:
+                    return time.replace(tzinfo=time.tzinfo or self.zone).astimezone(UTC)
         # A value without a digit is text in the wrong column, which an error should not repeat.
         shown = repr(text) if len(text) <= 40 and re.search(r"\d", text) else "this"
         raise InputError(f"{shown} is not a date. Write it as 2026-03-05 or 2026-03-05T14:30:00Z.")

@@ -97,7 +97,7 @@ def _read(
     if is_header(first.data):
         return "jsonl", read_header(first, times), read_export(values, times, scanner)
     values = chain([first], values)
-    if is_json or not first.data.keys().isdisjoint(ROLE_FIELDS):
+    if is_json or (first.data.keys() & ROLE_FIELDS and "kind" not in first.data):
         return "chat", None, ChatLog(times, now, scanner.redact).messages(values)
     return "csv", None, read_rows(values, times, now)
 

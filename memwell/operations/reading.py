@@ -19,7 +19,7 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,7 +32,8 @@ LARGEST_VALUE = 64 << 20  # characters in one conversation, record or line
 DEEPEST = 100  # levels of nesting
 
 _CHUNK = 1 << 16
-_SPACE = re.compile(r"[\s\ufeff\x1a\x1e]*")  # files joined with `cat` keep their byte-order marks
+# Files joined with `cat` keep their byte-order marks, and text copied from a page its code fence.
+_SPACE = re.compile(r"(?:[\s\ufeff\x1a\x1e]+|```\w*)*+")
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 20
 
@@ -132,8 +133,8 @@ class Text:
             before = self._window.count("\n", self._at) + error.object[: error.start].count(b"\n")
             raise refusal(
                 self.line + before,
-                f"this is not {self._encoding.upper()} text. Save the file as UTF-8, or name its "
-                "encoding, as in --encoding cp1252 (Windows in Western Europe and the Americas).",
+                f"this is not {self._encoding.upper().removesuffix('-SIG')} text. Save the file as "
+                "UTF-8, or name its encoding, as in --encoding cp1252 for a Western Windows.",
             ) from None
         self._window, self._at = self._window[self._at :] + text, 0
 
@@ -218,7 +219,7 @@ class Text:
     def rows(self, required: Collection[str]) -> Iterator[Value]:
         """The rows of delimited text, under the first header with one of the `required` columns."""
         lines = self._lines()
-        delimiter, names = _header(lines, required)
+        delimiter, names = _header(self.line, lines, required)
         csv.field_size_limit(max(csv.field_size_limit(), LARGEST_VALUE))
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         while True:
@@ -229,28 +230,29 @@ class Text:
                 return
             except csv.Error:
                 raise refusal(line, 'a quote is misplaced. Inside a cell, write " as "".') from None
-            if not any(map(str.strip, cells)) or list(map(_column, cells)) == names:
+            if _SPACE.fullmatch("".join(cells)) or list(map(_column, cells)) == names:
                 continue
             if any(map(str.strip, cells[len(names) :])):
                 raise refusal(
                     line, f"more cells than columns. Quote cells that hold {delimiter!r}."
                 )
-            named = zip(names, cells, strict=False)
-            yield Value(line, {name: cell for name, cell in named if name and cell.strip()})
+            named = zip_longest(names, map(str.strip, cells), fillvalue="")
+            yield Value(line, {name: cell for name, cell in named if name})
 
 
-def _header(lines: Iterator[str], required: Collection[str]) -> tuple[str, list[str]]:
-    for number, line in zip(range(_TITLE_LINES), lines, strict=False):
+def _header(start: int, lines: Iterator[str], required: Collection[str]) -> tuple[str, list[str]]:
+    for number, line in enumerate(islice(lines, _TITLE_LINES), start):
         for delimiter in _DELIMITERS:
             cells = line[:_CHUNK].split(delimiter)
             names = [_column(cell) for cell in cells]
             if any(name in required for name in names):
                 if twice := [name for name in names if name and names.count(name) > 1]:
-                    raise refusal(number + 1, f"two columns are named {twice[0]!r}. Remove one.")
+                    raise refusal(number, f"two columns are named {twice[0]!r}. Remove one.")
                 return delimiter, names
-    raise InputError(
-        "This is neither JSON, nor JSON Lines, nor CSV with a column named "
-        f"{' or '.join(map(repr, required))}."
+    raise refusal(
+        start,
+        "the file starts neither as JSON does, with { or [, nor with a CSV header that has a "
+        f"column named {' or '.join(required)}.",
     )
 
 

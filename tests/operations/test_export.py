@@ -8,6 +8,7 @@ from uuid import uuid4
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langgraph.graph import MessagesState, StateGraph
 
 from memwell import InputError, Memory
 from memwell.operations.export import guarded, unguarded
@@ -122,6 +123,16 @@ def test_an_erased_user_comes_back_only_on_purpose(ada, format):
     assert ada.records() == []
     load(ada, file, revive=True)
     assert "walnuts" in texts(ada)
+
+
+def test_a_deleted_thread_stays_deleted(memory, bob):
+    graph = memory.attach(StateGraph(MessagesState).add_node("idle", id).set_entry_point("idle"))
+    graph.update_state({"configurable": {"thread_id": "t1", "user_id": "bob"}}, None)
+    say(bob, "The blue door sticks.")
+    file = exported(bob)
+    memory.checkpointer.delete_thread("t1")
+    assert load(bob, file).forgotten == 1
+    assert "blue door" not in exported(bob)
 
 
 def test_secrets_in_an_edited_export_are_not_stored(ada, bob, url, schema):
@@ -264,5 +275,5 @@ def test_rows_typed_by_hand_become_records(bob):
         kind="task",
         state="in_progress",
         importance=0.8,
-        due=datetime(2026, 12, 15, tzinfo=UTC),
+        due=datetime(2026, 12, 15, 23, 59, 59, tzinfo=UTC),
     )

@@ -66,6 +66,15 @@ FORMS = {
     "ShareGPT": [
         {"conversations": [{"from": "human", "value": ASKED}, {"from": "gpt", "value": ANSWERED}]}
     ],
+    "Claude": [
+        {
+            "uuid": "c1",
+            "chat_messages": [
+                {"sender": "human", "text": ASKED, "content": []},
+                {"sender": "assistant", "content": [{"type": "text", "text": ANSWERED}]},
+            ],
+        }
+    ],
     "capitals": [{"Role": "User", "Content": ASKED}, {"ROLE": "ASSISTANT", "CONTENT": ANSWERED}],
     "ChatGPT with an edited question": [
         [

@@ -42,6 +42,7 @@ SAVED = {
     "joined files": b"".join(line.encode("utf-8-sig") for line in LINES.splitlines(True)),
     "one list": json.dumps(VALUES, indent=2).encode(),
     "indented values": "\n".join(json.dumps(value, indent=2) for value in VALUES).encode(),
+    "code fence": f"```json\n{LINES}```\n".encode(),
     "gzip": gzip.compress(LINES.encode()),
     "archive": zipped("export/conversations.json", json.dumps(VALUES)),
 }
@@ -118,7 +119,7 @@ def test_rows_are_found_under_a_title_with_any_delimiter(delimiter):
     table = 'My notes\n\n"Text"~ Created At \n"a~\nb"~1\n~\nText~Created At\nc~\n'
     assert rows(table.replace("~", delimiter)) == [
         (4, {"text": f"a{delimiter}\nb", "created_at": "1"}),
-        (8, {"text": "c"}),
+        (8, {"text": "c", "created_at": ""}),
     ]
 
 
@@ -128,7 +129,7 @@ def test_rows_are_found_under_a_title_with_any_delimiter(delimiter):
         ("text,kind\na,b,c\n", "Line 2: more cells than columns"),
         ('text,kind\na,b\n"c,d\ne,f\n', "Line 3: a quote is misplaced"),
         ("text,Text\n", "Line 1: two columns"),
-        ("Dear diary\n", "neither JSON"),
+        ("Dear diary\n", "Line 1: .* neither as JSON"),
     ],
 )
 def test_a_faulty_table_is_refused(table, message):
