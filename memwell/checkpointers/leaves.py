@@ -10,6 +10,7 @@ A leaf is a msgpack array that starts with a tag, so its second byte says what i
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -34,11 +35,11 @@ _MESSAGES: dict[int, tuple[type[BaseMessage], tuple[str, ...]]] = {
     21: (SystemMessage, _COMMON),
 }
 _CURRENT = {
-    tag: (cls, names, set(names))
+    tag: (cls, names)
     for tag, (cls, names) in _MESSAGES.items()
     if tuple(cls.model_fields) == names and not cls.__private_attributes__
 }
-_GETTERS = {cls: (tag, itemgetter(*names)) for tag, (cls, names, _) in _CURRENT.items()}
+_GETTERS = {cls: (tag, itemgetter(*names)) for tag, (cls, names) in _CURRENT.items()}
 
 _BIG_INT = 100
 _ANY_KEYS = ormsgpack.OPT_NON_STR_KEYS
@@ -115,15 +116,30 @@ class Leaves:
         return packb([SERIALIZED, *self._serde.dumps_typed(value)])
 
     def load(self, leaf: bytes) -> Any:
+        if leaf[1] >= FIRST_MESSAGE:
+            return self.load_all([leaf])[0]
         tag, *parts = unpackb(leaf, ext_hook=_unpack_big_int, option=_ANY_KEYS)
-        if form := _CURRENT.get(tag):
-            # What `model_construct` does, at a fifth of the cost. The fields were valid when saved.
-            message = _new(form[0])
-            _set_fields(message, dict(zip(form[1], parts)))  # noqa: B905
-            _set_given(message, form[2].copy())
-            _set_extra(message, {})
-            _set_private(message, None)
-            return message
+        return self._load_other(tag, parts)
+
+    def load_all(self, leaves: Sequence[bytes]) -> list[Any]:
+        values: list[Any] = []
+        # Every field of a saved message counts as given, so one set a class serves them all.
+        forms = {tag: (cls, names, set(names)) for tag, (cls, names) in _CURRENT.items()}
+        for leaf in leaves:
+            parts = unpackb(leaf, ext_hook=_unpack_big_int, option=_ANY_KEYS)
+            if form := forms.get(tag := parts.pop(0)):
+                # What `model_construct` does, at a fraction of its cost.
+                value = _new(form[0])
+                _set_fields(value, dict(zip(form[1], parts)))  # noqa: B905
+                _set_given(value, form[2])
+                _set_extra(value, {})
+                _set_private(value, None)
+                values.append(value)
+            else:
+                values.append(self._load_other(tag, parts))
+        return values
+
+    def _load_other(self, tag: int, parts: list[Any]) -> Any:
         if tag == PLAIN:
             return parts[0]
         if tag == SERIALIZED:

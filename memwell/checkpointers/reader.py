@@ -95,7 +95,8 @@ class Reader:
         )
         rows: dict[bytes, Row] = {}
         found = []
-        for kind, key, number, refs, sealed in self.db.fetch(view.owner.key, _SQL["page"], params):
+        answer = self.db.call(view.owner.key, "read_checkpoints", params)
+        for kind, key, number, refs, sealed in answer:
             if kind == "item":
                 found.append((number, refs, sealed))
             elif kind == "checkpoint":

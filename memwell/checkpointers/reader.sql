@@ -1,8 +1,3 @@
--- name: page
-SELECT * FROM read_checkpoints(
-    %s, %s::bigint, %s::bigint, %s, %s, %s::integer, %s, %s::bigint[]
-)
-
 -- name: items
 SELECT id, refs, body FROM checkpoint_items
 WHERE thread = %(thread)s

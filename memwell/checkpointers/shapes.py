@@ -187,11 +187,11 @@ class Shapes:
         return self._unlink(unpackb(value.data)[1], iter(value.refs))
 
     def decode_items(self, refs: Sequence[int]) -> list[Any]:
-        load = self._leaves.load
-        return [
-            load(data) if data[1] >= PLAIN else self._decode(data, iter(inner), None)
-            for data, inner in self._items(refs)
-        ]
+        items = self._items(refs)
+        leaves = [data for data, _ in items if data[1] >= PLAIN]
+        if len(leaves) == len(items) > 1:
+            return self._leaves.load_all(leaves)
+        return [self._decode(data, iter(inner), None) for data, inner in items]
 
     def _items(self, refs: Sequence[int]) -> list[Packed]:
         items = self._view.items

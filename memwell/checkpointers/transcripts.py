@@ -225,15 +225,16 @@ class Appends:
             )
             self.refs += body.refs
 
-    def save_with(self, query: str, params: tuple[Any, ...]) -> str:
+    def save_with(self, function: str, params: tuple[Any, ...]) -> str:
         """Run the statement that saves the checkpoint, and append in the same transaction."""
+        db, owner = self._reader.db, self._view.owner.key
 
         def transaction(conn: Connection) -> str:
-            ((outcome,),) = conn.execute(query, params).fetchall()
+            ((outcome,),) = db.call(owner, function, params, conn)
             if outcome == "saved":
                 for row in self.rows:
                     if not conn.execute(_SQL["append"], row).rowcount:
                         raise Stale
             return str(outcome)
 
-        return self._reader.db.run(self._view.owner.key, transaction)
+        return db.run(owner, transaction)

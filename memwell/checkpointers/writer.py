@@ -27,13 +27,11 @@ from memwell.checkpointers.rows import (
 )
 from memwell.checkpointers.transcripts import Appends
 from memwell.checkpointers.view import ThreadView, array, columns
-from memwell.db import queries
 from memwell.errors import InputError, ThreadConflict
 from memwell.policy.strings import map_strings
 
 Mend = Callable[[Any], Any]
 
-_SQL = queries(__file__)
 _COUNTERS = "counters_since_delta_snapshot"
 _CONFLICTS = {
     "overtaken": "Another run or update wrote to this thread first, so this run was stopped and "
@@ -94,7 +92,7 @@ class Writer:
                 None if run_id is None else name_key(str(run_id)),
             )
             args = (*row, *row_facts, parent, *guards)
-            self._send(view, run, "checkpoint", body.refs + appends.refs, args, appends)
+            self._send(view, run, "save_checkpoint", body.refs + appends.refs, args, appends)
             note_checkpoint(view, checkpoint_id, manifest)
 
         view = self._write(call, run, save)
@@ -128,7 +126,7 @@ class Writer:
                 for slot, body in write_rows(encoded)
             ]
             roots = [ref for _, refs, _ in rows for ref in refs]
-            self._send(view, run, "writes", roots, (ns, key, *columns(rows)))
+            self._send(view, run, "save_writes", roots, (ns, key, *columns(rows)))
 
         if writes:
             self._write(call, run, save)
@@ -176,7 +174,7 @@ class Writer:
         self,
         view: ThreadView,
         run: Run | None,
-        query: str,
+        function: str,
         roots: list[int],
         args: tuple[Any, ...],
         appends: Appends | None = None,
@@ -186,9 +184,9 @@ class Writer:
         heal = bool(run and run.addressed and new)
         params = (view.key, view.epoch, *items, heal, *args)
         if appends and appends.rows:
-            outcome = appends.save_with(_SQL[query], params)
+            outcome = appends.save_with(function, params)
         else:
-            ((outcome,),) = self._db.fetch(view.owner.key, _SQL[query], params)
+            ((outcome,),) = self._db.call(view.owner.key, function, params)
         if outcome == "stale":
             raise Stale
         if outcome != "saved":

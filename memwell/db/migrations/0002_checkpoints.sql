@@ -55,8 +55,9 @@ CREATE TABLE checkpoint_transcripts (
 );
 CALL protect('checkpoint_transcripts');
 
--- The functions below make each call of the checkpointer one statement. They pin their plans to
--- the primary keys, since a plan made while a table was small would outlive its growth.
+-- The functions below make each call of the checkpointer one statement; `Database.call`
+-- explains `scope`. They pin their plans to the primary keys, since a plan made while a table was
+-- small would outlive its growth.
 
 -- Everything that `roots` leads to, without going through the items in `known`.
 CREATE FUNCTION reach_items(t uuid, roots bigint[], known bigint[]) RETURNS bigint[]
@@ -79,7 +80,7 @@ END $$;
 -- The newest checkpoints with an id in [low, high), each followed by its writes, and then, unless
 -- `known` is null, their items. One row says 'stale' if the thread is no longer in this epoch.
 CREATE FUNCTION read_checkpoints(
-    t uuid, expected bigint, space bigint, low bytea, high bytea, most integer,
+    scope text, t uuid, expected bigint, space bigint, low bytea, high bytea, most integer,
     hidden_too boolean, known bigint[]
 ) RETURNS TABLE (kind text, name bytea, number bigint, links bigint[], sealed bytea)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off
@@ -149,7 +150,7 @@ END $$;
 -- The two savers lock the thread's row, as deleting, pruning and rewriting do. Unless they answer
 -- 'saved', they have stored nothing.
 CREATE FUNCTION save_checkpoint(
-    t uuid, expected bigint,
+    scope text, t uuid, expected bigint,
     needs bigint[], ids bigint[], links text[], starts integer[], bodies bytea, heal boolean,
     space bigint, name bytea, roots bigint[], sealed bytea, saved timestamptz, run_hash bigint,
     parent bytea, parent_was_stored boolean, parent_was_newest boolean
@@ -186,7 +187,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION save_writes(
-    t uuid, expected bigint,
+    scope text, t uuid, expected bigint,
     needs bigint[], ids bigint[], links text[], starts integer[], bodies bytea, heal boolean,
     space bigint, name bytea, slots bigint[], roots text[], offsets integer[], sealed bytea
 ) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off
