@@ -7,13 +7,15 @@ so that each of its writes can tell Postgres what must still be true.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
 
 from memwell.checkpointers.view import ThreadView
 from memwell.errors import InputError
@@ -22,7 +24,8 @@ from memwell.policy.identity import Owner, caller, thread_key
 
 Change = Callable[[str], str]
 
-_RUN_BYTES = 1024
+DELTA_COUNTERS = "counters_since_delta_snapshot"
+_RUN_BYTES = 1536
 
 
 class _CheckedThreadId(str):
@@ -99,6 +102,35 @@ class Run:
     """Checkpoints that it asked for by id. Building on one is time travel, not a race."""
     tips: dict[str, str] = field(default_factory=dict)
     """The checkpoint that it last read or wrote, in each namespace."""
+    sent: str = ""
+    """The newest root checkpoint that it has begun to save."""
+    has_deltas: bool = False
+    slots: set[int] = field(default_factory=set)
+    """The writes that it knows of on the root checkpoint that it started from."""
+
+    def must_be_newest(self, call: Call) -> bool:
+        """Whether the checkpoint that `call` names has to be the newest, or the run is overtaken."""
+        return not call.ns and call.checkpoint_id not in self.addressed
+
+    def guards_writes(self, call: Call) -> bool:
+        """Whether writes must be refused once someone else has built on their checkpoint.
+
+        A `DeltaChannel` replays all the writes of a checkpoint's ancestors, so those of a run that
+        lost would turn up in the state of the one that won. LangGraph saves such writes before it
+        saves the next checkpoint.
+        """
+        is_last = self.sent <= (call.checkpoint_id or "")
+        return self.has_deltas and is_last and self.must_be_newest(call)
+
+    def expected_slots(self, call: Call, source: object) -> set[int] | None:
+        """For new input, the only writes that its parent may have, for the same reason."""
+        starts = source == "input" and self.tips.get("") == call.checkpoint_id
+        return self.slots if starts and self.has_deltas and self.must_be_newest(call) else None
+
+
+def has_deltas(checkpoint: Checkpoint, metadata: Mapping[str, Any]) -> bool:
+    values = checkpoint.get("channel_values", {}).values()
+    return DELTA_COUNTERS in metadata or any(type(value) is _DeltaSnapshot for value in values)
 
 
 class Runs:
@@ -111,7 +143,13 @@ class Runs:
     def of(self, call: Call) -> Run | None:
         return self._runs.get((call.control, call.key)) if call.control else None
 
-    def saw(self, call: Call, seen: ThreadView | datetime, checkpoint_id: str | None) -> None:
+    def saw(
+        self,
+        call: Call,
+        seen: ThreadView | datetime,
+        found: CheckpointTuple | None = None,
+        slots: Iterable[int] = (),
+    ) -> None:
         """Note a read, which found the thread, or found at that time that there was none."""
         if call.control is None:
             return
@@ -120,12 +158,14 @@ class Runs:
             run = run or Run()
             run.epoch = seen.epoch if isinstance(seen, ThreadView) else None
             run.absent_at = seen if isinstance(seen, datetime) else None
+            run.has_deltas = bool(found and has_deltas(found.checkpoint, found.metadata))
+            run.slots = set(slots)
             self._runs.put((call.control, call.key), run, _RUN_BYTES)
         if call.checkpoint_id:
             run.addressed.add(call.checkpoint_id)
         # After reading by id, LangGraph reads the newest checkpoint too, but does not build on it.
-        if checkpoint_id and (call.checkpoint_id or run.tips.get(call.ns) not in run.addressed):
-            self.reached(call, run, checkpoint_id)
+        if found and (call.checkpoint_id or run.tips.get(call.ns) not in run.addressed):
+            self.reached(call, run, found.checkpoint["id"])
 
     def reached(self, call: Call, run: Run, checkpoint_id: str) -> None:
         run.tips[call.ns] = checkpoint_id

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from langgraph.checkpoint.base import DeltaChannelHistory
 
 from memwell.checkpointers.access import Absent, Stale
-from memwell.checkpointers.calls import Call
+from memwell.checkpointers.calls import DELTA_COUNTERS, Call
 from memwell.checkpointers.reader import Damaged, Reader
 from memwell.checkpointers.rows import BEFORE_ALL, Manifest, Row, Write, just_after
 from memwell.checkpointers.view import Packed, ThreadView
@@ -18,7 +18,7 @@ _LARGEST_PAGE = 1024
 
 def steps_since_snapshot(reader: Reader, manifest: Manifest) -> dict[str, int]:
     """For each delta channel without a snapshot here, how many steps ago its last one was."""
-    counters = reader.leaves.load(manifest.metadata.data).get("counters_since_delta_snapshot")
+    counters = reader.leaves.load(manifest.metadata.data).get(DELTA_COUNTERS)
     return {channel: steps for channel, (_, steps) in (counters or {}).items()}
 
 

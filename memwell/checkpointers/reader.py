@@ -21,7 +21,6 @@ from memwell.checkpointers.leaves import Leaves
 from memwell.checkpointers.rows import (
     AFTER_ALL,
     BEFORE_ALL,
-    Manifest,
     Row,
     id_key,
     id_text,
@@ -29,7 +28,7 @@ from memwell.checkpointers.rows import (
     name_key,
 )
 from memwell.checkpointers.shapes import MissingItem, Shapes
-from memwell.checkpointers.view import ThreadView, array
+from memwell.checkpointers.view import Channels, ThreadView, array
 from memwell.db import EVERYONE, Database, queries
 from memwell.errors import StorageError
 from memwell.policy.identity import caller
@@ -116,6 +115,15 @@ class Reader:
         rows = self.page(view, name_key(call.ns), low, high, hidden=hidden, items=items)
         return rows[0] if rows else None
 
+    def channels(self, view: ThreadView, call: Call) -> Channels | None:
+        """The versions and stored values of the checkpoint that the call names, if there is one."""
+        if call.checkpoint_id is None:
+            return None
+        if (recent := view.channels_of(call.ns, call.checkpoint_id)) is not None:
+            return recent
+        row = self.row(view, call, hidden=True)
+        return self.decoded(row, (), row.manifest).versioned() if row else None
+
     def fill(self, view: ThreadView, roots: Iterable[int]) -> None:
         """Fetch what `roots` lead to and the view lacks."""
         if missing := view.missing(roots):
@@ -149,7 +157,9 @@ class Reader:
             # An older checkpoint mostly needs items that are here already, though not under `tips`.
             row = self.row(view, call, items=not (call.checkpoint_id and view.items))
             found = row and self._tuple(call, row, builds_on=True)
-            self.runs.saw(call, view, found.checkpoint["id"] if found else None)
+            self.runs.saw(
+                call, view, found, (write[0] for write in row.sealed_writes) if row else ()
+            )
             return found
 
         try:
@@ -157,7 +167,7 @@ class Reader:
         except Damaged as damage:
             return self._instead_of(call, damage)
         if isinstance(found, Absent):
-            self.runs.saw(call, found.at, None)
+            self.runs.saw(call, found.at)
             return None
         if found and call.control and call.starts_run:
             self.db.metrics.count("thread.restores")
@@ -284,7 +294,7 @@ class Reader:
         }
         writes = [(w.task_id, w.channel, shapes.decode(w.value)) for w in row.writes()]
         if builds_on:
-            note_checkpoint(view, checkpoint_id, manifest)
+            view.note_checkpoint(manifest.ns, checkpoint_id, manifest.versioned())
         parent = manifest.parent
         return CheckpointTuple(
             call.config(view, manifest.ns, checkpoint_id, strict),
@@ -293,13 +303,6 @@ class Reader:
             call.config(view, manifest.ns, id_text(parent), strict) if parent else None,
             writes,
         )
-
-
-def note_checkpoint(view: ThreadView, checkpoint_id: str, manifest: Manifest) -> None:
-    """Let a child of this checkpoint reuse the values of the channels that it leaves alone."""
-    versions = manifest.outline.get("channel_versions", {})
-    channels = {name: (versions.get(name), value) for name, value in manifest.channels.items()}
-    view.note_checkpoint(manifest.ns, checkpoint_id, channels)
 
 
 def _bounds(checkpoint_id: object, before: object) -> tuple[bytes, bytes]:

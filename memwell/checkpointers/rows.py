@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from langgraph.checkpoint.base import writes_sort_key
 from ormsgpack import OPT_NON_STR_KEYS, OPT_REPLACE_SURROGATES, packb, unpackb
 
-from memwell.checkpointers.view import Packed, ThreadView, pack_refs
+from memwell.checkpointers.view import Channels, Packed, ThreadView, pack_refs
 from memwell.errors import StorageError
 
 CHECKPOINTS, WRITES, TRANSCRIPTS = "checkpoints", "checkpoint_writes", "checkpoint_transcripts"
@@ -102,6 +102,10 @@ class Manifest(NamedTuple):
     """The checkpoint without its id and its values."""
     metadata: Packed
     channels: dict[str, Packed]
+
+    def versioned(self) -> Channels:
+        versions = self.outline.get("channel_versions", {})
+        return {name: (versions.get(name), value) for name, value in self.channels.items()}
 
     def body(self) -> Body:
         # A channel's name is written once and then stands as its position: a quarter less to store.

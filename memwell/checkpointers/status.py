@@ -67,19 +67,28 @@ class ThreadInfo(Tabular):
         return [{field.name: getattr(self, field.name) for field in fields(self)}]
 
 
+def _is_trigger(channel: str) -> bool:
+    return channel in (TASKS, "__start__") or channel.startswith(("branch:to:", "join:"))
+
+
 def next_nodes(values: Mapping[str, Any]) -> tuple[str, ...]:
     """The nodes that these channels trigger, going by the names that LangGraph gives channels."""
     nodes = []
-    for channel, value in values.items():
+    for channel in filter(_is_trigger, values):
+        value = values[channel]
         if channel == TASKS:
             nodes += [send.node for send in value]
-        elif channel == "__start__" or channel.startswith("branch:to:"):
+            continue
+        # The trigger of a deferred node also says whether it is released yet.
+        is_pair = channel != "__start__" and isinstance(value, list | tuple)
+        if is_pair and not value[1]:
+            continue
+        if not channel.startswith("join:"):
             nodes.append(channel.removeprefix("branch:to:"))
-        elif channel.startswith("join:"):
-            _, sources, node = channel.split(":", 2)
-            arrived = value[0] if isinstance(value, list) else value  # a deferred node's is a pair
-            if set(arrived) == set(sources.split("+")):
-                nodes.append(node)
+            continue
+        _, sources, node = channel.split(":", 2)
+        if set(value[0] if is_pair else value) == set(sources.split("+")):
+            nodes.append(node)
     return tuple(dict.fromkeys(nodes))
 
 
@@ -120,11 +129,7 @@ def _describe(
         return None
     shapes, manifest = reader.shapes(view), reader.decoded(row, (), row.manifest)
     # A finished thread is told by its triggers alone, so its messages are never fetched.
-    triggers = {
-        name: value
-        for name, value in manifest.channels.items()
-        if name in (TASKS, "__start__") or name.startswith(("branch:to:", "join:"))
-    }
+    triggers = {name: value for name, value in manifest.channels.items() if _is_trigger(name)}
     roots = [ref for value in triggers.values() for ref in value.refs]
     values = reader.decoded(row, roots, lambda: {k: shapes.decode(v) for k, v in triggers.items()})
     nodes = next_nodes(values)

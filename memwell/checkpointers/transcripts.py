@@ -172,7 +172,7 @@ class Appends:
             self._check_replay(saved)
             self._writes = {}
             return
-        heads = dict((self._pointers(call) or {}).values()) if call.checkpoint_id else {}
+        heads = dict((self._pointers(call) or {}).values())
         for channel, write in self._writes.items():
             if rule := breach(write, channel in new_versions, self._stored, heads):
                 raise InputError(f"Cannot write to transcript {write.transcript_id}: {rule}.")
@@ -184,13 +184,9 @@ class Appends:
 
     def _pointers(self, call: Call) -> dict[str, _TranscriptRef] | None:
         """The pointers of a stored checkpoint, by channel."""
-        recent = self._view.channels_of(call.ns, call.checkpoint_id)
-        channels = {name: value for name, (_, value) in recent.items()}
-        if not channels:
-            if (row := self._reader.row(self._view, call, hidden=True)) is None:
-                return None
-            channels = row.manifest().channels
-        return {name: ref for name, value in channels.items() if (ref := transcript_pointer(value))}
+        if (channels := self._reader.channels(self._view, call)) is None:
+            return None
+        return {name: ref for name, (_, v) in channels.items() if (ref := transcript_pointer(v))}
 
     def _check_replay(self, saved: Mapping[str, _TranscriptRef]) -> None:
         for channel, write in self._writes.items():

@@ -89,7 +89,7 @@ class ThreadView:
         """Items whose whole tree is here, so that Postgres need not send it."""
         self._scanned: dict[tuple[str, bytes], int] = {}
         self._unsaved: dict[int, bytes] = {}
-        self._recent: dict[tuple[str, str | None], Channels] = {}
+        self._recent: dict[tuple[str, str], Channels] = {}
 
     def emptied(self) -> ThreadView:
         """A view of the same thread that holds no items."""
@@ -150,9 +150,9 @@ class ThreadView:
         added = known.prints[len(old.prints) if old else 0 :]
         self.size += 64 * len(added) + (0 if shared else sum(len(p or b"") for p in added))
 
-    def channels_of(self, ns: str, checkpoint_id: str | None) -> Channels:
+    def channels_of(self, ns: str, checkpoint_id: str) -> Channels | None:
         """The versions and values of a checkpoint that was just read or written, if it is one."""
-        return self._recent.get((ns, checkpoint_id), {})
+        return self._recent.get((ns, checkpoint_id))
 
     def note_checkpoint(self, ns: str, checkpoint_id: str, channels: Channels) -> None:
         with self.lock:
@@ -161,7 +161,8 @@ class ThreadView:
             if len(self._recent) > _RECENT_CHECKPOINTS:
                 del self._recent[next(iter(self._recent))]
             if not ns:
-                self.tips = {ref for _, value in channels.values() for ref in value.refs}
+                refs = (ref for _, value in channels.values() for ref in value.refs)
+                self.tips = {ref for ref in refs if ref in self.items}
 
     def shipment(self, roots: Iterable[int]) -> tuple[list[int], tuple[Any, ...]]:
         """The unsaved items that `roots` lead to, and the arguments of `save_items` for them."""

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from langgraph.checkpoint.base import WRITES_IDX_MAP, ChannelVersions, Checkpoint
 
 from memwell.checkpointers.access import ATTEMPTS, Absent, Stale, kept_changing
-from memwell.checkpointers.calls import Call, Run
-from memwell.checkpointers.reader import Reader, note_checkpoint
+from memwell.checkpointers.calls import DELTA_COUNTERS, Call, Run, has_deltas
+from memwell.checkpointers.reader import Reader
 from memwell.checkpointers.rows import (
     CHECKPOINTS,
     WRITES,
@@ -26,13 +26,12 @@ from memwell.checkpointers.rows import (
     write_rows,
 )
 from memwell.checkpointers.transcripts import Appends
-from memwell.checkpointers.view import ThreadView, array, columns
+from memwell.checkpointers.view import Packed, ThreadView, array, columns
 from memwell.errors import InputError, ThreadConflict
 from memwell.policy.strings import map_strings
 
 Mend = Callable[[Any], Any]
 
-_COUNTERS = "counters_since_delta_snapshot"
 _CONFLICTS = {
     "overtaken": "Another run or update wrote to this thread first, so this run was stopped and "
     "its last step was not saved. Send its input again. If nothing else was writing, check that "
@@ -60,45 +59,57 @@ class Writer:
         new_versions: ChannelVersions,
         saved_at: datetime | None = None,
     ) -> ThreadView:
+        """Save a checkpoint as a child of the one that `call` names."""
         run, checkpoint_id = self._runs.of(call), str(checkpoint["id"])
         ns, key = name_key(call.ns), id_key(checkpoint_id)
         parent = id_key(call.checkpoint_id) if call.checkpoint_id else None
-        if counters := metadata.get(_COUNTERS):  # tuples would take the serializer's slow path
-            metadata[_COUNTERS] = {name: list(pair) for name, pair in counters.items()}
-        run_id = metadata.get("run_id")
-        guards = (
-            bool(run and parent and run.tips.get(call.ns) == call.checkpoint_id),
-            bool(run and not call.ns and call.checkpoint_id not in run.addressed),
-        )
+        outline = {k: v for k, v in checkpoint.items() if k not in ("id", "channel_values")}
+        if outline.get("pending_sends"):
+            raise InputError("LangGraph no longer runs pending_sends. Put them in __pregel_tasks.")
+        if counters := metadata.get(DELTA_COUNTERS):  # tuples would take the serializer's slow path
+            metadata[DELTA_COUNTERS] = {name: list(pair) for name, pair in counters.items()}
+        run_key = None if metadata.get("run_id") is None else name_key(str(metadata["run_id"]))
+        facts = (saved_at or self._db.now(), run_key, parent, *_guards(run, call, metadata))
+        if run and not call.ns:
+            run.sent = checkpoint_id
+            run.has_deltas = run.has_deltas or has_deltas(checkpoint, metadata)
 
-        def save(view: ThreadView, mend: Mend) -> None:
+        def save(view: ThreadView, mend: Mend) -> str:
             appends = Appends(self._reader, view, call, checkpoint, new_versions)
-            shapes, versions = self._reader.shapes(view), checkpoint.get("channel_versions", {})
-            channels, carried = {}, view.channels_of(call.ns, call.checkpoint_id)
+            shapes = self._reader.shapes(view)
+            carried = self._unchanged(view, call, checkpoint, new_versions)
             with view.lock:
-                for name, value in appends.values.items():
-                    old = None if name in new_versions else carried.get(name)
-                    if old and old[0] is not None and old[0] == versions.get(name):
-                        channels[name] = old[1]
-                    else:
-                        channels[name] = shapes.encode(mend(value), name)
+                channels = {
+                    name: carried.get(name) or shapes.encode(mend(value), name)
+                    for name, value in appends.values.items()
+                }
                 appends.encode(mend)
-            outline = self._outline(checkpoint)
             manifest = Manifest(call.ns, parent, outline, shapes.inline(mend(metadata)), channels)
             body = manifest.body()
-            row = (ns, key, array(body.refs), body.seal(view, CHECKPOINTS, ns, key))
-            row_facts = (
-                saved_at or self._db.now(),
-                None if run_id is None else name_key(str(run_id)),
-            )
-            args = (*row, *row_facts, parent, *guards)
-            self._send(view, run, "save_checkpoint", body.refs + appends.refs, args, appends)
-            note_checkpoint(view, checkpoint_id, manifest)
+            args = (ns, key, array(body.refs), body.seal(view, CHECKPOINTS, ns, key), *facts)
+            roots = body.refs + appends.refs
+            outcome = self._send(view, run, "save_checkpoint", roots, args, appends)
+            if outcome == "saved":
+                view.note_checkpoint(call.ns, checkpoint_id, manifest.versioned())
+            return outcome
 
         view = self._write(call, run, save)
         if run:
             self._runs.reached(call, run, checkpoint_id)
         return view
+
+    def _unchanged(
+        self, view: ThreadView, call: Call, checkpoint: Checkpoint, new_versions: ChannelVersions
+    ) -> dict[str, Packed]:
+        """The parent's stored values for the channels whose version has not moved."""
+        versions = checkpoint.get("channel_versions", {})
+        same = (checkpoint.get("channel_values", {}).keys() & versions.keys()) - new_versions.keys()
+        parent = (self._reader.channels(view, call) if same else None) or {}
+        return {
+            name: parent[name][1]
+            for name in same & parent.keys()
+            if parent[name][0] == versions[name]
+        }
 
     def put_writes(
         self, call: Call, writes: Sequence[tuple[int, str, Any]], task_id: str, task_path: str
@@ -108,40 +119,33 @@ class Writer:
             raise InputError("put_writes needs the checkpoint_id that the writes belong to.")
         run, ns, key = self._runs.of(call), name_key(call.ns), id_key(call.checkpoint_id)
 
-        def save(view: ThreadView, mend: Mend) -> None:
-            encode = self._reader.shapes(view).encode
+        def save(view: ThreadView, mend: Mend) -> str:
+            encode, encoded = self._reader.shapes(view).encode, []
             with view.lock:
-                encoded = [
-                    Write(
-                        task_path,
-                        task_id,
-                        WRITES_IDX_MAP.get(name, n),
-                        name,
-                        encode(mend(value), name),
+                for n, name, value in writes:
+                    place = WRITES_IDX_MAP.get(name, n)
+                    encoded.append(
+                        Write(task_path, task_id, place, name, encode(mend(value), name))
                     )
-                    for n, name, value in writes
-                ]
             rows = [
                 (slot, body.refs, body.seal(view, WRITES, ns, key, slot))
                 for slot, body in write_rows(encoded)
             ]
+            if run and not run.sent:
+                run.slots.update(slot for slot, _, _ in rows)
             roots = [ref for _, refs, _ in rows for ref in refs]
-            self._send(view, run, "save_writes", roots, (ns, key, *columns(rows)))
+            send = partial(self._send, view, run, "save_writes", roots)
+            guarded = bool(run and run.guards_writes(call))
+            outcome = send((ns, key, *columns(rows), guarded))
+            if outcome == "overtaken" and run and not run.guards_writes(call):
+                return send((ns, key, *columns(rows), False))  # only by its own next checkpoint
+            return outcome
 
         if writes:
             self._write(call, run, save)
 
-    def _outline(self, checkpoint: Checkpoint) -> dict[str, Any]:
-        outline = {k: v for k, v in checkpoint.items() if k not in ("id", "channel_values")}
-        if outline.get("pending_sends"):
-            raise InputError(
-                "This checkpoint has pending_sends, a format that LangGraph no longer runs. "
-                "Move them to the __pregel_tasks channel."
-            )
-        return outline
-
     def _write(
-        self, call: Call, run: Run | None, save: Callable[[ThreadView, Mend], None]
+        self, call: Call, run: Run | None, save: Callable[[ThreadView, Mend], str]
     ) -> ThreadView:
         """Open or start the thread and `save` to it, unless the caller's state is out of date."""
         first_epoch = None
@@ -162,12 +166,15 @@ class Writer:
             if changes is None or (not run and call.checkpoint_id and view.epoch != first_epoch):
                 raise ThreadConflict(_CONFLICTS["replaced"])
             try:
-                save(view, lambda value, changes=changes: reduce(map_strings, changes, value))  # type: ignore[misc]
+                outcome = save(view, partial(reduce, map_strings, changes))
             except Stale:
-                self._access.views.pop(call.key)
-            else:
+                outcome = "stale"
+            if outcome == "saved":
                 self._access.keep(view)
                 return view
+            if outcome != "stale":
+                raise ThreadConflict(_CONFLICTS[outcome])
+            self._access.views.pop(call.key)
         raise kept_changing()
 
     def _send(
@@ -178,7 +185,7 @@ class Writer:
         roots: list[int],
         args: tuple[Any, ...],
         appends: Appends | None = None,
-    ) -> None:
+    ) -> str:
         new, items = view.shipment(roots)
         # A run that goes back to an earlier checkpoint may be recovering from a damaged item.
         heal = bool(run and run.addressed and new)
@@ -187,11 +194,18 @@ class Writer:
             outcome = appends.save_with(function, params)
         else:
             ((outcome,),) = self._db.call(view.owner.key, function, params)
-        if outcome == "stale":
-            raise Stale
-        if outcome != "saved":
-            raise ThreadConflict(_CONFLICTS[outcome])
-        view.shipped(new)
+        if outcome == "saved":
+            view.shipped(new)
+        return outcome
+
+
+def _guards(run: Run | None, call: Call, metadata: dict[str, Any]) -> tuple[bool, bool, str | None]:
+    """What `save_checkpoint` must find of the parent: stored, newest, and with which writes."""
+    if run is None:
+        return False, False, None
+    slots = run.expected_slots(call, metadata.get("source"))
+    was_stored = call.checkpoint_id is not None and run.tips.get(call.ns) == call.checkpoint_id
+    return was_stored, run.must_be_newest(call), None if slots is None else array(slots)
 
 
 def _was_deleted(call: Call, run: Run | None, absent: Absent, existed: bool) -> bool:

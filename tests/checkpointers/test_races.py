@@ -10,7 +10,17 @@ from langgraph.graph import MessagesState
 from memwell.db import EVERYONE
 from memwell.errors import ThreadConflict
 from memwell.policy.identity import Owner
-from tests.checkpointers.graphs import STATES, AnyState, chain, chat, config, counts, reply, say, texts
+from tests.checkpointers.graphs import (
+    STATES,
+    AnyState,
+    chain,
+    chat,
+    config,
+    counts,
+    reply,
+    say,
+    texts,
+)
 from tests.support.postgres import tables_holding
 
 
@@ -38,6 +48,22 @@ def test_overtaken_run_gets_thread_conflict_and_the_winner_is_whole(saver, state
     found = [text for text in texts(other) if text != "loser"]
     assert found[:3] == ["first", "reply 1", "winner"]
     assert len(found) == 4
+
+
+def test_input_is_refused_if_a_running_step_wrote_since_it_read_a_delta_channel(open_saver):
+    saver, other = open_saver(), open_saver()
+    say(chat(saver, STATES["delta"]), "first")
+    read = saver.get_delta_channel_history
+
+    def read_while_another_run_writes(*, config, channels):
+        other.put_writes(other.get_tuple(config).config, [("messages", ["ghost"])], "task")
+        return read(config=config, channels=channels)
+
+    saver.get_delta_channel_history = read_while_another_run_writes
+    with pytest.raises(ThreadConflict):
+        say(chat(saver, STATES["delta"]), "second")
+
+    assert texts(chat(other, STATES["delta"])) == ["first", "reply 1"]
 
 
 def test_of_runs_that_start_together_each_survives_or_is_told(open_saver):
@@ -83,7 +109,9 @@ def test_time_travel_still_forks(saver, state):
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 @pytest.mark.parametrize("restarted", [False, True])
-def test_thread_deleted_while_it_runs_does_not_come_back(open_saver, url, schema, durability, restarted):
+def test_thread_deleted_while_it_runs_does_not_come_back(
+    open_saver, url, schema, durability, restarted
+):
     saver, other = open_saver(), open_saver()
     say(chat(saver), "old history")
 
@@ -121,7 +149,12 @@ def test_first_run_of_a_user_who_is_erased_meanwhile_saves_nothing(saver, db):
         db.fetch(EVERYONE, "INSERT INTO tombstones VALUES (%s, %s, 'owner')", [key, key])
 
     with pytest.raises(ThreadConflict):
-        say(chat(saver, MessagesState, meanwhile(erase)), "hi", config("t", "ada"), durability="exit")
+        say(
+            chat(saver, MessagesState, meanwhile(erase)),
+            "hi",
+            config("t", "ada"),
+            durability="exit",
+        )
 
     assert not any(counts(db).values())
 

@@ -29,7 +29,9 @@ class State(TypedDict, total=False):
 
 
 def _ordinary_update(rng, name):
-    messages = [AIMessage(name * rng.choice([1, 40]), id=f"{name}-{n}") for n in range(rng.randrange(6))]
+    messages = [
+        AIMessage(name * rng.choice([1, 40]), id=f"{name}-{n}") for n in range(rng.randrange(6))
+    ]
     choices = {
         "messages": messages + [ChatMessage(name, role="critic", id=name)] * (rng.random() < 0.2),
         "chat": [HumanMessage(name, id=rng.choice([name, name, "edited"]))],
@@ -68,14 +70,19 @@ def build(seed, edits):
         kind = rng.choice(["one", "one", "parallel", "send", "subgraph"])
         node = _node(seed, layer, alone=kind == "one", edits=edits)
         if kind == "subgraph":
-            inner = StateGraph(State, output_schema=TypedDict("Out", {"note": State.__annotations__["note"]}))
-            inner.add_sequence([(n, _node(seed, layer + n, alone=False, edits=False)) for n in "xy"])
+            inner = StateGraph(
+                State, output_schema=TypedDict("Out", {"note": State.__annotations__["note"]})
+            )
+            inner.add_sequence(
+                [(n, _node(seed, layer + n, alone=False, edits=False)) for n in "xy"]
+            )
             node = inner.add_edge(START, "x").compile(checkpointer=rng.choice([None, True]))
         builder.add_node(layer, node).add_node(f"after_{layer}", lambda state: {"ticks": 1})
         builder.add_edge(layer, f"after_{layer}")
         if kind == "send":
             builder.add_conditional_edges(
-                before, lambda s, to=layer: [Send(to, {**s, "ticks": s["ticks"] + n}) for n in (100, 200)]
+                before,
+                lambda s, to=layer: [Send(to, {**s, "ticks": s["ticks"] + n}) for n in (100, 200)],
             )
         else:
             builder.add_edge(before, layer)
@@ -125,7 +132,9 @@ def test_random_history_gives_the_same_states(open_saver, seed):
     edits = seed % 3 != 2
     builder, rng = build(seed, edits), random.Random(seed)
     reference = builder.compile(checkpointer=InMemorySaver())
-    workers = [builder.compile(checkpointer=open_saver(cache_bytes=n)) for n in (1 << 24, 1 << 24, 0)]
+    workers = [
+        builder.compile(checkpointer=open_saver(cache_bytes=n)) for n in (1 << 24, 1 << 24, 0)
+    ]
 
     for step in range(7):
         durability = rng.choice(["sync", "exit"] if edits else ["sync", "exit", "async"])

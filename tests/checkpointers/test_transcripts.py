@@ -43,7 +43,9 @@ def random_write(rng, n, parent):
     return write._replace(**rng.choice(faults)) if rng.random() < 0.25 else write
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 9))])
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 9))]
+)
 def test_puts_are_accepted_refused_and_read_as_on_the_reference(saver, seed):
     rng, reference, outcomes = random.Random(seed), InMemorySaver(), set()
     stored = [(config(checkpoint_ns=""), None, None)]

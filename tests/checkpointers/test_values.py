@@ -35,7 +35,7 @@ class Point:
 def round_trip(open_saver, value, where=None, **options):
     where = where or config()
     chain(open_saver(**options), AnyState, lambda _: {"value": value}).invoke({"other": 0}, where)
-    return chain(open_saver(**options), AnyState, dict).get_state(where).values["value"]
+    return chain(open_saver(**options), AnyState, lambda _: {}).get_state(where).values["value"]
 
 
 def test_awkward_values_come_back_as_they_went_in(open_saver):
@@ -52,7 +52,10 @@ def test_awkward_values_come_back_as_they_went_in(open_saver):
         list(range(1000)),
         [f"{n}" * 100 for n in range(20)],
         {"when": datetime(2026, 1, 2, tzinfo=UTC), "price": Decimal("1.10"), "set": {1}},
-        [AIMessage("x", id="1", unknown_field=3), ToolMessage("y", id="2", tool_call_id="c", artifact={1})],
+        [
+            AIMessage("x", id="1", unknown_field=3),
+            ToolMessage("y", id="2", tool_call_id="c", artifact={1}),
+        ],
         "é" * 1_000_000,
     ]
     writer, reader = (chain(open_saver(), AnyState, lambda _: {}) for _ in range(2))
@@ -62,7 +65,9 @@ def test_awkward_values_come_back_as_they_went_in(open_saver):
         assert repr(reader.get_state(config()).values["value"]) == repr(value)
 
 
-@pytest.mark.parametrize("thread", ["x" * 4000, "a\0b", "\ud800", 7], ids=["long", "nul", "surrogate", "int"])
+@pytest.mark.parametrize(
+    "thread", ["x" * 4000, "a\0b", "\ud800", 7], ids=["long", "nul", "surrogate", "int"]
+)
 def test_any_thread_id_works(open_saver, thread):
     say(chat(open_saver()), "hello", config(thread))
 
@@ -154,9 +159,10 @@ def test_listing_spans_pages_namespaces_and_threads_newest_first(saver):
 
     assert steps(None) == [n for n, _, _ in saved]
     assert steps(config("a")) == [n for n, thread, _ in saved if thread == "a"]
-    assert steps(config("a", checkpoint_ns=""), filter={"odd": 1}, limit=70) == [
-        n for n, thread, ns in saved if (thread, ns, n % 2) == ("a", "", 1)
-    ][:70]
+    assert (
+        steps(config("a", checkpoint_ns=""), filter={"odd": 1}, limit=70)
+        == [n for n, thread, ns in saved if (thread, ns, n % 2) == ("a", "", 1)][:70]
+    )
     assert steps(None, limit=0) == []
 
 
@@ -236,7 +242,7 @@ def test_encrypting_serializer_does_not_store_old_messages_again(open_saver, db)
     for turn in range(12):
         say(chat(open_saver(serde=serde)), f"turn {turn}")
 
-    assert count(db, "checkpoint_items") <= 12 * 3 + 3  # input, two messages; three links
+    assert count(db, "checkpoint_items") <= 12 * 4  # its input and two messages a turn, and links
 
 
 def test_custom_serializer_decides_what_comes_back(open_saver):

@@ -153,7 +153,7 @@ CREATE FUNCTION save_checkpoint(
     scope text, t uuid, expected bigint,
     needs bigint[], ids bigint[], links text[], starts integer[], bodies bytea, heal boolean,
     space bigint, name bytea, roots bigint[], sealed bytea, saved timestamptz, run_hash bigint,
-    parent bytea, parent_was_stored boolean, parent_was_newest boolean
+    parent bytea, parent_was_stored boolean, parent_was_newest boolean, seen_slots bigint[]
 ) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
@@ -175,6 +175,13 @@ BEGIN
         ) THEN
             RETURN 'pruned';
         END IF;
+    ELSIF seen_slots IS NOT NULL THEN
+        IF EXISTS (
+            SELECT FROM checkpoint_writes
+            WHERE thread = t AND ns = space AND checkpoint = parent AND slot <> ALL(seen_slots)
+        ) THEN
+            RETURN 'overtaken';
+        END IF;
     END IF;
     IF NOT save_items(t, needs, ids, links, starts, bodies, heal) THEN
         RETURN 'stale';
@@ -189,13 +196,21 @@ END $$;
 CREATE FUNCTION save_writes(
     scope text, t uuid, expected bigint,
     needs bigint[], ids bigint[], links text[], starts integer[], bodies bytea, heal boolean,
-    space bigint, name bytea, slots bigint[], roots text[], offsets integer[], sealed bytea
+    space bigint, name bytea, slots bigint[], roots text[], offsets integer[], sealed bytea,
+    only_if_newest boolean
 ) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
     PERFORM FROM threads WHERE thread = t AND epoch = expected FOR NO KEY UPDATE;
     IF NOT FOUND THEN
         RETURN 'stale';
+    END IF;
+    IF only_if_newest THEN
+        IF EXISTS (
+            SELECT FROM checkpoints WHERE thread = t AND ns = space AND id > name AND NOT hidden
+        ) THEN
+            RETURN 'overtaken';
+        END IF;
     END IF;
     IF NOT save_items(t, needs, ids, links, starts, bodies, heal) THEN
         RETURN 'stale';
