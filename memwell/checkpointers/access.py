@@ -153,7 +153,7 @@ class Access:
     def delete(self, call: Call, only_if: Callable[[Connection], bool] | None = None) -> bool:
         """Delete the thread and what was derived from it. A grant is not enough for that."""
         self.require_name(call)
-        actor = call.who and call.who.key
+        actor = call.who.key if call.who else None
 
         def transaction(conn: Connection) -> tuple[UUID | None, bool]:
             row = conn.execute(_SQL["lock_to_delete"], [call.key]).fetchone()
@@ -177,7 +177,8 @@ class Access:
         if may_access(call.who, owner, grant, write=write, strict=strict):
             return
         event = "denied.thread.write" if write else "denied.thread.read"
-        self._db.audit(event, owner.key, actor=call.who and call.who.key, resource=call.key)
+        actor = call.who.key if call.who else None
+        self._db.audit(event, owner.key, actor=actor, resource=call.key)
         if grant:
             raise AccessDenied("This thread is shared with you to read. Ask its owner for more.")
         raise AccessDenied(

@@ -102,14 +102,16 @@ class Run:
     """Checkpoints that it asked for by id. Building on one is time travel, not a race."""
     tips: dict[str, str] = field(default_factory=dict)
     """The checkpoint that it last read or wrote, in each namespace."""
+    newest: str = ""
+    """The highest id of those in the root; not the last, if this worker's clock is behind."""
     sent: str = ""
     """The newest root checkpoint that it has begun to save."""
     has_deltas: bool = False
     slots: set[int] = field(default_factory=set)
     """The writes that it knows of on the root checkpoint that it started from."""
 
-    def must_be_newest(self, call: Call) -> bool:
-        """Whether the checkpoint that `call` names has to be the newest, or the run is overtaken."""
+    def is_at_head(self, call: Call) -> bool:
+        """Whether the call goes on from the thread's end, where a newer checkpoint is a rival."""
         return not call.ns and call.checkpoint_id not in self.addressed
 
     def guards_writes(self, call: Call) -> bool:
@@ -120,12 +122,12 @@ class Run:
         saves the next checkpoint.
         """
         is_last = self.sent <= (call.checkpoint_id or "")
-        return self.has_deltas and is_last and self.must_be_newest(call)
+        return self.has_deltas and is_last and self.is_at_head(call)
 
     def expected_slots(self, call: Call, source: object) -> set[int] | None:
         """For new input, the only writes that its parent may have, for the same reason."""
         starts = source == "input" and self.tips.get("") == call.checkpoint_id
-        return self.slots if starts and self.has_deltas and self.must_be_newest(call) else None
+        return self.slots if starts and self.has_deltas and self.is_at_head(call) else None
 
 
 def has_deltas(checkpoint: Checkpoint, metadata: Mapping[str, Any]) -> bool:
@@ -159,7 +161,7 @@ class Runs:
             run.epoch = seen.epoch if isinstance(seen, ThreadView) else None
             run.absent_at = seen if isinstance(seen, datetime) else None
             run.has_deltas = bool(found and has_deltas(found.checkpoint, found.metadata))
-            run.slots = set(slots)
+            run.slots, run.newest, run.sent = set(slots), "", ""
             self._runs.put((call.control, call.key), run, _RUN_BYTES)
         if call.checkpoint_id:
             run.addressed.add(call.checkpoint_id)
@@ -169,6 +171,8 @@ class Runs:
 
     def reached(self, call: Call, run: Run, checkpoint_id: str) -> None:
         run.tips[call.ns] = checkpoint_id
+        if not call.ns:
+            run.newest = max(run.newest, checkpoint_id)
         self._runs.put((call.control, call.key), run, _RUN_BYTES + 256 * (len(run.tips) - 1))
 
     def rewrote(self, old_epoch: int, new_epoch: int, change: Change) -> None:

@@ -1,7 +1,7 @@
 """Copying threads from the tables of LangGraph's own Postgres saver, which are only read.
 
 Checkpoints go through the ordinary writer, oldest first, so they are scanned for secrets and
-encrypted like any other, and an import that was cut short goes on from the newest one that it saved.
+encrypted like any other. An import that was cut short goes on from the newest one that it saved.
 """
 
 from __future__ import annotations
@@ -176,7 +176,8 @@ class _ThreadImport:
                 rows = self._source.execute(_SQL["blob"], (self._name, *key)).fetchall()
                 found = [self._load(blob) for blob in rows]
             blobs[key] = found
-            values |= {channel: value for value in found}
+            if found:
+                values[channel] = found[0]
         self._blobs = blobs
         versions = {channel: _number(v) for channel, v in saved["channel_versions"].items()}
         saved.pop("pending_sends", None)

@@ -174,7 +174,7 @@ def list_threads(reader: Reader, owner: Owner, limit: int | None) -> Table[Threa
 def finished_tool_results(
     reader: Reader, call: Call, call_ids: Collection[str]
 ) -> list[ToolMessage]:
-    """The saved results of these calls, looking back no further than the messages that made them."""
+    """The saved results of these calls, looking no further back than where they were made."""
 
     def search(view: ThreadView) -> list[ToolMessage]:
         params = {"thread": view.key, "epoch": view.epoch, "most": _RECENT_WRITES}

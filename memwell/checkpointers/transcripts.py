@@ -206,7 +206,8 @@ class Appends:
             if own and not entries:
                 continue
             fork = own.fork if own else parent and (parent, base)
-            refs = self._stored[name if own else parent].refs[:base] if own or parent else []
+            start = self._stored[parent] if parent and not own else own
+            refs = start.refs[:base] if start else []
             for entry in entries:
                 value = mend(entry.value)
                 # A message that carries its own id is the very item that its task's write made.

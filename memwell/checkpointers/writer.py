@@ -17,6 +17,7 @@ from memwell.checkpointers.access import ATTEMPTS, Absent, Stale, kept_changing
 from memwell.checkpointers.calls import DELTA_COUNTERS, Call, Run, has_deltas
 from memwell.checkpointers.reader import Reader
 from memwell.checkpointers.rows import (
+    BEFORE_ALL,
     CHECKPOINTS,
     WRITES,
     Manifest,
@@ -34,8 +35,7 @@ Mend = Callable[[Any], Any]
 
 _CONFLICTS = {
     "overtaken": "Another run or update wrote to this thread first, so this run was stopped and "
-    "its last step was not saved. Send its input again. If nothing else was writing, check that "
-    "the workers' clocks agree.",
+    "its last step was not saved. Send its input again.",
     "pruned": "The checkpoint that this run builds on was deleted while it ran. Start it again.",
     "replaced": "This thread was deleted, or had text removed from it, since its state was read. "
     "Nothing more was saved. Send the input again to go on from what is stored now.",
@@ -135,10 +135,10 @@ class Writer:
                 run.slots.update(slot for slot, _, _ in rows)
             roots = [ref for _, refs, _ in rows for ref in refs]
             send = partial(self._send, view, run, "save_writes", roots)
-            guarded = bool(run and run.guards_writes(call))
-            outcome = send((ns, key, *columns(rows), guarded))
+            guard = _newest_seen(run) if run and run.guards_writes(call) else None
+            outcome = send((ns, key, *columns(rows), guard))
             if outcome == "overtaken" and run and not run.guards_writes(call):
-                return send((ns, key, *columns(rows), False))  # only by its own next checkpoint
+                return send((ns, key, *columns(rows), None))  # only by its own next checkpoint
             return outcome
 
         if writes:
@@ -199,13 +199,20 @@ class Writer:
         return outcome
 
 
-def _guards(run: Run | None, call: Call, metadata: dict[str, Any]) -> tuple[bool, bool, str | None]:
-    """What `save_checkpoint` must find of the parent: stored, newest, and with which writes."""
+def _newest_seen(run: Run) -> bytes:
+    return id_key(run.newest) if run.newest else BEFORE_ALL
+
+
+def _guards(
+    run: Run | None, call: Call, metadata: dict[str, Any]
+) -> tuple[bool, bytes | None, str | None]:
+    """What `save_checkpoint` must find: the parent, nothing newer, and no unknown writes."""
     if run is None:
-        return False, False, None
+        return False, None, None
     slots = run.expected_slots(call, metadata.get("source"))
     was_stored = call.checkpoint_id is not None and run.tips.get(call.ns) == call.checkpoint_id
-    return was_stored, run.must_be_newest(call), None if slots is None else array(slots)
+    newest = _newest_seen(run) if run.is_at_head(call) else None
+    return was_stored, newest, None if slots is None else array(slots)
 
 
 def _was_deleted(call: Call, run: Run | None, absent: Absent, existed: bool) -> bool:

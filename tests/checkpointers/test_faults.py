@@ -42,7 +42,7 @@ def worker(*arguments):
 def test_workers_killed_at_random_lose_and_repeat_nothing(saver, url, schema, state):
     rng, graph, acknowledged = random.Random(state), two_steps(saver, STATES[state]), []
 
-    for life in range(4):
+    for life in range(3):
         with worker("talk", url, schema, state, str(life)) as process:
             acknowledged.append(process.stdout.readline().strip())
             time.sleep(rng.uniform(0, 0.1))

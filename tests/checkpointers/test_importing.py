@@ -23,7 +23,7 @@ def source(new_schema):
 def official(url, source):
     with psycopg.connect(url, autocommit=True, options=f"-c search_path={source}") as conn:
         conn.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(source)))
-        # Its own set-up builds indexes concurrently, which waits for every other test's transaction.
+        # Its own set-up builds indexes concurrently, which waits for other tests' transactions.
         for statement in PostgresSaver.MIGRATIONS:
             conn.execute(statement.replace("CONCURRENTLY", ""))
         yield PostgresSaver(conn)

@@ -1,10 +1,13 @@
 """What happens to a run when something else touches its thread."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
+from types import SimpleNamespace
 
 import pytest
 from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.checkpoint.base.id import uuid6
 from langgraph.graph import MessagesState
 
 from memwell.db import EVERYONE
@@ -82,6 +85,23 @@ def test_of_runs_that_start_together_each_survives_or_is_told(open_saver):
 
     assert acknowledged
     assert acknowledged <= set(texts(graphs[0]))
+
+
+@pytest.mark.parametrize("state", ["list", "delta"])
+def test_worker_whose_clock_is_a_little_behind_is_not_taken_for_a_loser(saver, state):
+    say(chat(saver, STATES[state]), "first")
+    head = saver.get_tuple(config())
+    with pytest.MonkeyPatch.context() as elsewhere:
+        ahead = time.time_ns() + 300_000_000
+        elsewhere.setattr(
+            "langgraph.checkpoint.base.id.time", SimpleNamespace(time_ns=lambda: ahead)
+        )
+        elsewhere.setattr("langgraph.checkpoint.base.id._last_v6_timestamp", None)
+        saver.put(head.config, head.checkpoint | {"id": str(uuid6())}, head.metadata, {})
+
+    say(chat(saver, STATES[state], lambda s: time.sleep(0.3) or reply(s)), "second")
+
+    assert texts(chat(saver, STATES[state])) == ["first", "reply 1", "second", "reply 3"]
 
 
 def test_many_new_threads_start_without_a_false_conflict(saver):

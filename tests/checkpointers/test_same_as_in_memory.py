@@ -28,6 +28,10 @@ class State(TypedDict, total=False):
     ticks: Annotated[int, operator.add]
 
 
+class Note(TypedDict):
+    note: Annotated[Any, latest]
+
+
 def _ordinary_update(rng, name):
     messages = [
         AIMessage(name * rng.choice([1, 40]), id=f"{name}-{n}") for n in range(rng.randrange(6))
@@ -70,9 +74,7 @@ def build(seed, edits):
         kind = rng.choice(["one", "one", "parallel", "send", "subgraph"])
         node = _node(seed, layer, alone=kind == "one", edits=edits)
         if kind == "subgraph":
-            inner = StateGraph(
-                State, output_schema=TypedDict("Out", {"note": State.__annotations__["note"]})
-            )
+            inner = StateGraph(State, output_schema=Note)
             inner.add_sequence(
                 [(n, _node(seed, layer + n, alone=False, edits=False)) for n in "xy"]
             )

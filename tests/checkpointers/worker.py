@@ -4,7 +4,6 @@ import sys
 import threading
 from itertools import count
 
-from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 
@@ -29,6 +28,7 @@ def talk(saver, state, prefix):
 
 def call_tools(saver):
     """Makes two tool calls at once, of which one never returns."""
+    from langchain.agents import create_agent  # slow to import, and the other job is run often
 
     @tool
     def work(hang: bool) -> str:

@@ -148,12 +148,13 @@ BEGIN
 END $$;
 
 -- The two savers lock the thread's row, as deleting, pruning and rewriting do. Unless they answer
--- 'saved', they have stored nothing.
+-- 'saved', they have stored nothing. `Run` in checkpointers/calls.py explains the guards
+-- `newest_seen` and `seen_slots`; null turns either off.
 CREATE FUNCTION save_checkpoint(
     scope text, t uuid, expected bigint,
     needs bigint[], ids bigint[], links text[], starts integer[], bodies bytea, heal boolean,
     space bigint, name bytea, roots bigint[], sealed bytea, saved timestamptz, run_hash bigint,
-    parent bytea, parent_was_stored boolean, parent_was_newest boolean, seen_slots bigint[]
+    parent bytea, parent_was_stored boolean, newest_seen bytea, seen_slots bigint[]
 ) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
@@ -168,7 +169,7 @@ BEGIN
     IF newest IS DISTINCT FROM parent THEN
         IF EXISTS (SELECT FROM checkpoints WHERE thread = t AND ns = space AND id = name) THEN
             NULL;  -- a retry
-        ELSIF parent_was_newest AND newest > coalesce(parent, '') THEN
+        ELSIF newest > newest_seen THEN
             RETURN 'overtaken';
         ELSIF parent_was_stored AND NOT EXISTS (
             SELECT FROM checkpoints WHERE thread = t AND ns = space AND id = parent AND NOT hidden
@@ -197,7 +198,7 @@ CREATE FUNCTION save_writes(
     scope text, t uuid, expected bigint,
     needs bigint[], ids bigint[], links text[], starts integer[], bodies bytea, heal boolean,
     space bigint, name bytea, slots bigint[], roots text[], offsets integer[], sealed bytea,
-    only_if_newest boolean
+    newest_seen bytea
 ) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off
 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
@@ -205,9 +206,10 @@ BEGIN
     IF NOT FOUND THEN
         RETURN 'stale';
     END IF;
-    IF only_if_newest THEN
+    IF newest_seen IS NOT NULL THEN
         IF EXISTS (
-            SELECT FROM checkpoints WHERE thread = t AND ns = space AND id > name AND NOT hidden
+            SELECT FROM checkpoints
+            WHERE thread = t AND ns = space AND id > greatest(name, newest_seen) AND NOT hidden
         ) THEN
             RETURN 'overtaken';
         END IF;
