@@ -117,9 +117,9 @@ def roll_up(edit: Edit, policy: Policy) -> Iterator[Change]:
 
 def rewrite_digests(services: Services, owner: Owner) -> Iterator[Change]:
     """Have the model write the newest weeks and months that it has not tried. No lock is held."""
-    if services.model is None:
+    if services.model is None or (holdings := services.ledger.read(owner)).opted_out:
         return
-    records = services.ledger.read(owner).records
+    records = holdings.records
     days = sorted(stored_days(records.values()).values(), key=lambda day: day.date)
     spans = sorted(
         digests.spans_of(digests.by_name(records.values()).values()), key=lambda s: s.end

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import psycopg
 import pytest
+from langchain.agents import create_agent
 from psycopg import sql
 
 from memwell import Forgetting, MemwellError, Policy
@@ -22,6 +23,15 @@ def say(user, clock, *lines, thread=None, days=1):
     decisions = user.observe(messages, thread_id=thread or f"{clock.now:%F}", at=clock.now)
     clock.advance(days=days)
     return decisions
+
+
+def run_agent(memory, thread, *replies, said="Go on.", tools=()):
+    model = ScriptedModel(replies=list(replies))
+    agent = create_agent(
+        model, list(tools), middleware=[memory.middleware()], checkpointer=memory.checkpointer
+    )
+    agent.invoke({"messages": said}, {"configurable": {"user_id": "ada", "thread_id": thread}})
+    return model.last_prompt
 
 
 def bury(user, clock):
@@ -161,7 +171,9 @@ class TestForgetting:
         say(ada, clock, "I prefer Python.", "I have a presentation tomorrow.", days=3650)
         memory.maintain()
         assert "Python" in ada.recall("Which language do I prefer?").text
-        assert ["presentation" in record.text for record in ada.records(status="archived")] == [True]
+        assert ["presentation" in record.text for record in ada.records(status="archived")] == [
+            True
+        ]
 
     @pytest.mark.parametrize("action", ["delete", "anonymize"])
     def test_what_the_policy_destroys_is_in_no_table(self, open_memory, action, clock, url, schema):
@@ -201,7 +213,12 @@ class TestForgetting:
         assert "launch post" not in ada.recall("What about the launch post on Atlas?").text
 
     def test_a_project_said_to_be_finished_retires_in_the_next_pass(self, memory, ada, clock):
-        say(ada, clock, "I'm building a booking app.", "For the booking app we decided to use Redis.")
+        say(
+            ada,
+            clock,
+            "I'm building a booking app.",
+            "For the booking app we decided to use Redis.",
+        )
         memory.maintain()
         assert "Redis" in ada.recall("Did we decide on Redis?").text
         say(ada, clock, "The booking app is finished.")
@@ -223,13 +240,14 @@ class TestWithAModel:
     )
 
     def week(self, open_memory, clock, reply):
-        ada = open_memory().user("ada")
-        clock.advance(days=1)
+        memory = open_memory()
         for day in (1, 2, 3):
-            say(ada, clock, f"The greenhouse reached {20 + day} degrees with vent {day} open.")
+            clock.advance(days=1)
+            said = f"The greenhouse reached {20 + day} degrees with vent {day} open."
+            run_agent(memory, f"day {day}", said=said)
         clock.advance(days=7)
         model = ScriptedModel(default=reply)
-        return ada, model, open_memory(model=model)
+        return memory.user("ada"), model, open_memory(model=model)
 
     def test_a_faithful_text_is_kept_and_asked_for_once(self, open_memory, clock):
         ada, model, memory = self.week(open_memory, clock, self.FAITHFUL)
@@ -254,9 +272,11 @@ class TestWithAModel:
         (week,) = digests(ada, "week")
         assert week.text.count("The greenhouse reached") == 3
 
-    def test_what_is_deleted_while_the_model_writes_stays_deleted(self, open_memory, clock, url, schema):
+    def test_what_is_deleted_while_the_model_writes_stays_deleted(
+        self, open_memory, clock, url, schema
+    ):
         def reply(prompt):
-            memory.checkpointer.delete_thread("2026-11-03")
+            memory.checkpointer.delete_thread("day 2")
             return self.FAITHFUL
 
         _, _, memory = self.week(open_memory, clock, reply)
@@ -281,15 +301,18 @@ class TestPrivacy:
         assert ada.graph().relations == []
         assert "4417" in ada.recall("Where is the kayak paddle?").text
 
-    def test_deleting_a_thread_takes_its_digests_along(self, memory, ada, clock, url, schema):
+    def test_deleting_a_thread_takes_its_digests_along(self, memory, clock, url, schema):
         for _ in range(3):
-            say(ada, clock, "Is the kayak in locker 4417?", thread="kayak")
+            run_agent(memory, "boats", said="Is the kayak in locker 4417?")
+            clock.advance(days=1)
         memory.maintain()
         assert "records" in tables_holding(url, schema, "kayak")
-        memory.checkpointer.delete_thread("kayak")
+        memory.checkpointer.delete_thread("boats")
         assert not tables_holding(url, schema, "kayak")
 
-    def test_erase_leaves_no_derived_row_and_a_late_use_adds_none(self, memory, ada, clock, url, schema):
+    def test_erase_leaves_no_derived_row_and_a_late_use_adds_none(
+        self, memory, ada, clock, url, schema
+    ):
         say(ada, clock, "I prefer Python.", LOCKER)
         memory.maintain()
         ada.recall("Python kayak")
@@ -317,7 +340,12 @@ class TestPrivacy:
         other = memory.user("ada", tenant="elsewhere")
         say(other, clock, "Is it going to rain?")
         memory.maintain()
-        views = [other.digest("this month"), other.insights(), other.profile(), other.graph().entities]
+        views = [
+            other.digest("this month"),
+            other.insights(),
+            other.profile(),
+            other.graph().entities,
+        ]
         shown = repr([*views, other.recall("Summarize the greenhouse for me").text])
         assert "greenhouse" not in shown and "Zephyrine" not in shown
         with pytest.raises(MemwellError):

@@ -4,11 +4,10 @@ from datetime import date, datetime
 from functools import partial
 
 import pytest
-from langchain.agents import create_agent
 
 from memwell import MemwellError, Policy
-from tests.operations.test_maintain import count, say
-from tests.support.models import ScriptedModel, calls
+from tests.operations.test_maintain import count, run_agent, say
+from tests.support.models import calls
 from tests.support.postgres import tables_holding
 
 
@@ -25,15 +24,6 @@ def busy_week(ada, clock):
     tell("I need to fix the login bug.", "I need to translate the menu.")
     tell("The login bug is fixed.", "The staging server has 16 GB now.", days=7)
     tell("The invoice page is done.", days=0)
-
-
-def run_agent(memory, thread, *replies, said="Go on.", tools=()):
-    model = ScriptedModel(replies=list(replies))
-    agent = create_agent(
-        model, list(tools), middleware=[memory.middleware()], checkpointer=memory.checkpointer
-    )
-    agent.invoke({"messages": said}, {"configurable": {"user_id": "ada", "thread_id": thread}})
-    return model.last_prompt
 
 
 def test_a_digest_holds_what_happened_in_its_period_only(ada, busy_week):
@@ -65,7 +55,9 @@ def test_an_agent_is_told_what_was_done_last_week(memory, busy_week, question):
     assert any("Done on 2026-11-03" in line and "login" in line for line in prompt.splitlines())
 
 
-@pytest.mark.parametrize("said", ["I finished a novel last week.", "Summarize this article for me."])
+@pytest.mark.parametrize(
+    "said", ["I finished a novel last week.", "Summarize this article for me."]
+)
 def test_other_requests_get_no_digest(ada, busy_week, said):
     assert not any("digest" in hit.parts for hit in ada.recall(said).hits)
 
@@ -88,7 +80,9 @@ def test_a_new_user_has_empty_views(ada):
 
 
 def test_the_profile_puts_what_was_said_above_what_is_inferred(ada, clock):
-    say(ada, clock, "I live in Ghent.", "I prefer Python.", "I speak Dutch.", "Priya is my manager.")
+    say(
+        ada, clock, "I live in Ghent.", "I prefer Python.", "I speak Dutch.", "Priya is my manager."
+    )
     for _ in range(12):
         say(ada, clock, "How do I water the bonsai?", "Is that faster in Python?")
     *said, guess = ada.profile()
