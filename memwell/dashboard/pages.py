@@ -25,7 +25,7 @@ def pages(memory: Memory) -> Blueprint:
     @site.app_template_global()
     def link(page: str, **more: Any) -> str:
         """The address of another page about the same user."""
-        who = {name: request.args.get(name) or None for name in ("user", "tenant")}
+        who: dict[str, Any] = {name: request.args.get(name) or None for name in ("user", "tenant")}
         return url_for(f"site.{page}", **(who | more))
 
     @site.get("/")
