@@ -8,6 +8,8 @@ import random
 import tempfile
 import uuid
 from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from statistics import mean
@@ -29,6 +31,7 @@ from memwell.policy.tokens import count_tokens
 
 BUDGET = Budget(window=8_000)
 LIMIT = BUDGET.shares().limit
+_SCHEMA = "bench_steps"
 _CUE_TITLES = ["Named by the last result", "Named in the request", "Not named"]
 
 
@@ -91,7 +94,7 @@ def _peers():
         kept = trim_messages(rest, max_tokens=room, token_counter=count, start_on="ai")
         return handler(request.override(messages=[first, *kept]))
 
-    edit = ClearToolUsesEdit(trigger=LIMIT)
+    edit = ClearToolUsesEdit(trigger=LIMIT, keep=8)  # about as many results as fit
     return {
         "`trim_messages`": trim,
         "`ContextEditingMiddleware`": ContextEditingMiddleware(edits=[edit], token_counter=count),
@@ -104,9 +107,9 @@ def _shared_start(old, new):
     return next(differing, len(old)) / len(new)
 
 
-def values(memory, without_steps, seeds):
-    rivals = {"memwell": memory.middleware(), "memwell, steps off": without_steps.middleware()}
-    rivals |= _peers()
+def values(memories, seeds):
+    memory = memories["memwell"]
+    rivals = {name: each.middleware() for name, each in memories.items()} | _peers()
     found, sizes, reused = (defaultdict(list) for _ in range(3))
     recalled = []
     for seed in seeds:
@@ -122,7 +125,7 @@ def values(memory, without_steps, seeds):
                     recalled.append(
                         any(need.value in h.text and "submit" not in h.text for h in hits)
                     )
-            sizes[name] += map(count_tokens, prompts[::10])
+            sizes[name] += map(count_tokens, prompts)
             reused[name] += [_shared_start(old, new) for old, new in pairwise(prompts)]
     print(
         f"{len(recalled)} needed values in {len(seeds)} runs of 100 steps, limit {LIMIT:,} tokens\n"
@@ -182,7 +185,7 @@ def lessons(memory, seeds, steps, returns):
         seen["A lesson during unrelated work"] += [bool(_lessons_in(prompt)) for prompt in idle]
     _row("Lessons", "Share", "Cases")
     _row(*["---"] * 3)
-    for name, cases in seen.items():
+    for name, cases in sorted(seen.items()):
         _row(name, f"{mean(cases):.0%}", len(cases))
 
 
@@ -195,16 +198,20 @@ def main():
     parser.add_argument("--url", help="a Postgres to use (default: a scratch embedded server)")
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--seed", type=int, default=100, help="the first seed")
-    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--runs", type=int, default=8)
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + (1 if options.quick else options.runs))
-    off = Policy(steps=Steps(enabled=False))
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Memory(options.url or Path(folder), budget=BUDGET, schema="bench_steps") as memory,
-        Memory(memory.url, budget=BUDGET, schema="bench_steps", policy=off) as without_steps,
-    ):
-        values(memory, without_steps, seeds)
+    variants = {
+        "memwell, `memories=3_500`": {"budget": replace(BUDGET, memories=3_500, reply=1_750)},
+        "memwell, steps off": {"budget": BUDGET, "policy": Policy(steps=Steps(enabled=False))},
+    }
+    with ExitStack() as stack:
+        url = options.url or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        memory = stack.enter_context(Memory(url, budget=BUDGET, schema=_SCHEMA))
+        memories = {"memwell": memory}
+        for name, settings in () if options.quick else variants.items():
+            memories[name] = stack.enter_context(Memory(memory.url, schema=_SCHEMA, **settings))
+        values(memories, seeds)
         lessons(memory, seeds, *((10, 3) if options.quick else (100, len(TRAPS))))
 
 

@@ -19,16 +19,17 @@ from memwell.policy.block import quote
 from memwell.policy.lessons import pertinent, track_record
 from memwell.policy.results import brief
 from memwell.policy.step_ranking import Ranked, rank_steps
-from memwell.policy.steps import Step, active, excerpt, flatten, in_run, pairs, steps_in
+from memwell.policy.steps import Step, active, excerpt, flatten, in_run, outline, pairs, steps_in
 from memwell.policy.tokens import Counter, clip
 from memwell.policy.workflows import open_line, tally
 from memwell.records import Category, Hit, Record
 
 # The most of the room that each part may take.
 _STATE_SHARE, _LESSON_SHARE, _PROGRESS_SHARE, _OTHERS_SHARE = 0.3, 0.4, 0.3, 0.25
-_LINE_TOKENS = 3  # what a block adds around each line
+_CHARACTERS_A_TOKEN = 2.5  # of a step, which is dense with figures
+_LINE_TOKENS = 1  # what a block adds around each line
 _LATEST_STEPS, _OPEN_STEPS, _STEPS_OF_OTHER_THREADS = 3, 3, 4
-_LEAST_MATCH = 0.45  # for a step of another thread: about one rare word of the request
+_LEAST_MATCH = 0.45  # about one rare word of the request
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,14 +88,14 @@ def recap(records: Mapping[str, Record], moment: Moment, tokens: int, count: Cou
     unseen = [s for s in run if s.message_id not in moment.held and s.id not in shown]
     others = [step for step in steps if not in_run(step, moment.thread_id, moment.workflow_id)]
     chosen = room.take(_other_steps(records, moment, others), _OTHERS_SHARE if unseen else 1.0)
-    chosen += room.take(_own_steps(records, moment, unseen))
+    chosen += room.take(_own_steps(records, moment, unseen, room.left))
     return lines + sorted(chosen, key=lambda hit: hit.record.details["seq"] if hit.record else 0)
 
 
 def _state(moment: Moment, run: Sequence[Step], tokens: int, count: Counter) -> Iterator[Hit]:
     if not moment.state:
         return
-    if text := clip(quote(pairs(moment.state)), tokens - 2 * _LINE_TOKENS, count):
+    if text := clip(quote(pairs(moment.state)), tokens - 6, count):
         yield Hit(f"Present state: {text}")
     if latest := run[-_LATEST_STEPS:]:
         told = "; ".join(f"{step.number} {brief(step.call, 60)} {step.status}" for step in latest)
@@ -129,9 +130,21 @@ def _progress(records: Mapping[str, Record], moment: Moment, run: Sequence[Step]
         yield Hit(open_line(step), records[step.id])
 
 
-def _own_steps(records: Mapping[str, Record], moment: Moment, run: Sequence[Step]) -> Iterator[Hit]:
+def _own_steps(
+    records: Mapping[str, Record], moment: Moment, run: Sequence[Step], tokens: int
+) -> Iterator[Hit]:
+    """The run's steps. If they cannot all fit, those with no claim to more come in outline."""
+    is_crowded = sum(len(records[step.id].text) for step in run) > tokens * _CHARACTERS_A_TOKEN
+
+    def line(each: Ranked) -> tuple[str, str, Ranked]:
+        has_claim = "cue" in each.parts or _matches(each) or each.step.priority > 0.5
+        text = (
+            excerpt(each.step, each.wanted) if has_claim or not is_crowded else outline(each.step)
+        )
+        return f"Step {each.step.number}", text, each
+
     ranked = rank_steps(run, moment.request, moment.context, moment.newest, moment.earlier)
-    return _lines(records, ((f"Step {each.step.number}", each) for each in ranked))
+    return _lines(records, map(line, ranked))
 
 
 def _other_steps(
@@ -140,16 +153,21 @@ def _other_steps(
     """The few steps of other threads that match. Their failures speak through lessons."""
     done = [step for step in steps if step.status == "done" and step.message_id not in moment.held]
     matching = (
-        (f"In another conversation, on {each.step.at:%Y-%m-%d}", each)
-        for each in rank_steps(done, moment.request, moment.context)
-        if max(each.parts.get("relevance", 0), each.parts.get("context", 0) / 2) >= _LEAST_MATCH
+        (f"In another conversation, on {r.step.at:%Y-%m-%d}", excerpt(r.step, r.wanted), r)
+        for r in filter(_matches, rank_steps(done, moment.request, moment.context))
     )
     return islice(_lines(records, matching), _STEPS_OF_OTHER_THREADS)
 
 
-def _lines(records: Mapping[str, Record], labelled: Iterator[tuple[str, Ranked]]) -> Iterator[Hit]:
+def _matches(each: Ranked) -> bool:
+    return max(each.parts.get("relevance", 0), each.parts.get("context", 0) / 2) >= _LEAST_MATCH
+
+
+def _lines(
+    records: Mapping[str, Record], lines: Iterator[tuple[str, str, Ranked]]
+) -> Iterator[Hit]:
     told: set[str] = set()
-    for label, each in labelled:
-        if (text := excerpt(each.step, each.wanted)) not in told:
+    for label, text, each in lines:
+        if text not in told:
             told.add(text)
             yield Hit(f"{label}: {quote(text)}", records[each.step.id], (), each.score, each.parts)

@@ -110,6 +110,14 @@ def digest(text: str, focus: str) -> tuple[list[str], list[str]]:
     return [found[index] for index in sorted(values)], [found[index] for index in sorted(more)]
 
 
+def gist(values: Sequence[str]) -> list[str]:
+    """The few of a step's values that stand for it where room is short."""
+    weights = [_weight(value) for value in values]
+    ranked = sorted(range(len(values)), key=lambda index: -weights[index])
+    best = [index for index in ranked if weights[index] >= weights[ranked[0]] - 0.5]
+    return [values[index] for index in sorted(_fill(values, best, VALUE_CHARACTERS // 2))]
+
+
 def leaves(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, object]]:
     """Each value in nested mappings, under its dotted path."""
     if isinstance(value, Mapping) and value and len(path) < _DEEPEST:

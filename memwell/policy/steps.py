@@ -6,14 +6,14 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
 from typing import Any, Literal
 
 from memwell.policy.block import quote
-from memwell.policy.results import VALUE_CHARACTERS, brief, leaves
+from memwell.policy.results import VALUE_CHARACTERS, brief, gist, leaves
 from memwell.policy.terms import terms
 from memwell.records import Category, Kind, Record, Source, Status, Tabular, Tier
 
@@ -201,6 +201,13 @@ def excerpt(step: Step, wanted: Mapping[str, float]) -> str:
             chosen.append(index)
             room -= len(lines[index])
     return _describe(step, [lines[index] for index in sorted(chosen)] or step.values)
+
+
+def outline(step: Step) -> str:
+    """The step with only its most telling values, and no context."""
+    values = gist(step.values)
+    cut = ["…"] if len(values) < len(step.values) else []
+    return _describe(replace(step, context={}), values + cut)
 
 
 def step_line(record: Record, wanted: Iterable[str] = ()) -> str:

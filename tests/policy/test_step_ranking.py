@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -72,3 +73,13 @@ def test_another_threads_steps_come_only_if_they_bear_on_the_request():
     assert lines(steps, request="Write a poem") == []
     (line,) = lines(steps, request="How much was the kettle?")
     assert line.startswith("In another conversation") and "39.90" in line
+
+
+def test_where_room_is_short_only_a_step_that_is_asked_about_comes_whole():
+    steps = [
+        replace(step("look", {"name": name}), values=["in red", "price: 4.50"])
+        for name in ["kettle", *(f"thing {n}" for n in range(40))]
+    ]
+    first, *rest = lines(steps, request="the kettle")
+    assert "in red; price: 4.50" in first
+    assert rest and all("«price: 4.50; …»" in line for line in rest)
