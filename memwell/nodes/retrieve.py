@@ -112,7 +112,7 @@ class Retriever:
                 work=work,
             )
             shared = self._shared(owner, as_of) if holdings.is_grantee else []
-            if (past := self._past(owner, asked)) is not None:
+            if (past := self._past(owner, holdings, asked)) is not None:
                 past += [record for _, record in shared]
             found = index.search(asked, holdings, shared, past)
             found, degraded = self._by_meaning(owner, index, found)
@@ -156,13 +156,14 @@ class Retriever:
             and record.category is not Category.DIGEST
         ]
 
-    def _past(self, owner: Owner, query: Query) -> list[Record] | None:
+    def _past(self, owner: Owner, holdings: Holdings, query: Query) -> list[Record] | None:
         """The versions to search in place of the active records, if the query is about the past."""
         if query.looks_back:
             return self.services.ledger.as_of(owner, query.now)
         if query.strategy is Strategy.TEMPORAL:
             versions = self.services.ledger.versions(owner)
-            return list({(r.id, r.text, r.state, r.due): r for r in versions}.values())
+            kept = (version for version in versions if version.id in holdings.records)
+            return list({(r.id, r.text, r.state, r.due): r for r in kept}.values())
         return None
 
     def _by_meaning(self, owner: Owner, index: Index, found: Search) -> tuple[Search, str | None]:

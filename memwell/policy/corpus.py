@@ -7,7 +7,7 @@ snapshot of it that says which slots count, and which may be read while the corp
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, get_type_hints
@@ -69,7 +69,6 @@ class _Row(NamedTuple):
 
 
 _TIMES = ("at", "due", "expires")
-_PLACE = ("message", "previous", "sitting", "speaker")
 _LISTS = ("standing", "confined", "conflicts", "projects")
 _COLUMNS: dict[str, type[np.generic]] = {
     name: np.float64 if name in _TIMES else {int: np.intp, float: np.float32, bool: np.bool_}[kind]
@@ -83,7 +82,7 @@ class View:
 
     corpus: Corpus
     records: Mapping[str, int]  # the slot of each record in view
-    known: Container[str]  # the ids of all records; those not in view no longer hold
+    known: Mapping[str, Record]  # all records; those not in view no longer hold
 
     # The slots of records that are always shown, hold for one thread, or have these categories.
     standing: Slots
@@ -261,10 +260,14 @@ class Corpus:
 
     def _record_row(self, record: Record, slot: int) -> _Row:
         origin = self._origin(record)
-        place = {name: self._columns[name].item(origin) for name in _PLACE} if origin else {}
-        tone = manner(record.text, opens=True)
+        place = (self._columns[name].item(origin) for name in _Row._fields[:4])
+        message, previous, sitting, speaker = place if origin else (slot, 0, slot, 0)
+        tone, ends = manner(record.text, opens=True), (record.expires_at, record.valid_to)
         return _Row(
-            **{"message": slot, "sitting": slot} | place,
+            message=message,
+            previous=previous,
+            sitting=sitting,
+            speaker=speaker,
             at=time_of(record).timestamp(),
             project=self._project(record),
             brevity=self._columns["brevity"].item(origin) if origin else _brevity(record),
@@ -272,7 +275,7 @@ class Corpus:
             personal=tone.personal,
             origin=origin,
             due=record.due.timestamp() if record.due else math.nan,
-            expires=record.expires_at.timestamp() if record.expires_at else math.inf,
+            expires=min((end.timestamp() for end in ends if end), default=math.inf),
             importance=record.importance,
             confidence=record.confidence,
             is_record=True,
@@ -329,6 +332,8 @@ def _is_confined(record: Record) -> bool:
 def _record_terms(record: Record) -> list[str]:
     words = terms("\n".join([record.text, *record.details.get("more", ())]))
     called = [_CALLED.get(record.category, ""), _CALLED.get(record.state, ""), *record.tags]
+    # "I moved to Porto" says where the user lives.
+    called += [str(how) for edge in record.details.get("relations", ()) for how in edge[1:2]]
     scope = [record.project, "project"] if record.project else []
     return [*words, *set(terms(" ".join(called + scope))).difference(words)]
 

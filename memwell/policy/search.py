@@ -168,8 +168,7 @@ def _visible(view: View, query: Query, archived: Sequence[int]) -> Mask:
     visible[list(archived)] = True
     if not query.work:
         visible &= ~view.is_work
-    # A plan whose day has gone by is stale, unless the question is what happened.
-    if not (query.strategy is Strategy.TEMPORAL or query.asks_of_the_past):
+    if query.strategy is not Strategy.TEMPORAL:
         visible &= view.expires > now
     if query.looks_back:
         visible &= view.at <= now

@@ -3,7 +3,7 @@
 Standing instructions, constraints and pinned records go in first, then the rest by score, skipping
 what does not fit. A record and the passage that it came from are one memory. A passage that says
 more stands for a plain record; otherwise the record is shown, and its words are cut from the
-passage. Words whose record has expired or changed are always cut.
+passage. Words whose record has changed or expired are cut.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from memwell.policy.search import Search
 from memwell.policy.steps import step_line
 from memwell.policy.terms import terms
 from memwell.policy.weights import Weights
-from memwell.records import Category, Held, Hit, Recall, Record, Table
+from memwell.records import Category, Held, Hit, Recall, Record, Status, Table
 
 _SHORTEST = 6  # tokens of the shortest line that is worth looking for
 _MISSES = 8  # lines that may fail to fit before only shorter ones are tried
@@ -113,9 +113,11 @@ class Selection:
 
     def _standing(self) -> Iterator[int]:
         """Someone else's instruction stands only while the user works on the shared project."""
-        for slot in self._view.standing:
+        query = self._found.query
+        for slot in self._view.standing.tolist():
             is_own = self._items[slot].id not in self._found.shared
-            if self._found.visible[slot] and (is_own or self._found.query.project):
+            holds = self._found.visible[slot] and self._view.expires[slot] > query.now.timestamp()
+            if holds and (is_own or query.project):
                 yield slot
 
     def _open_conflicts(self) -> dict[int, list[int]]:
@@ -124,7 +126,7 @@ class Selection:
         Doubt about a general preference is no doubt about the project's decision that raised it.
         """
         beside: dict[int, list[int]] = {}
-        for conflict in self._view.conflicts:
+        for conflict in self._view.conflicts.tolist():
             if self._found.visible[conflict]:
                 ids = self._view.record(conflict).derived_from
                 concerned = list(filter(None, map(self._view.records.get, ids)))
@@ -186,8 +188,15 @@ class Selection:
         return [
             _Taken(words, self._holding(record_id, words))
             for record_id, words in self._view.corpus.quotes[passage.place]
-            if words in passage.text and record_id in self._view.known
+            if words in passage.text and self._governs(record_id)
         ]
+
+    def _governs(self, record_id: str) -> bool:
+        """Whether a record has a say over its words. A plan whose day is over is still history."""
+        query, record = self._found.query, self._view.known.get(record_id)
+        if record is None:
+            return False
+        return not (query.asks_of_the_past and record.status_at(query.now) is Status.EXPIRED)
 
     def _holding(self, record_id: str, words: str) -> int:
         """The slot of the record, if it still counts and is still what these words say."""
