@@ -78,7 +78,8 @@ def digest_days(edit: Edit, policy: Policy, most: int | None) -> Iterator[Change
     ):
         ids = [stub.id for stub in stubs if stub.archived != archived]
         yield Change(action, "passage", reason, archive_passages(edit, ids, archived=archived))
-    history = History.of(edit, zone) if stubs else history
+    for day in moving.keys() & due:
+        history.moved(day, set(moving[day]))
     save_days(edit, [with_runs(history.day(day), runs.get(day, ())) for day in due], zone)
     yield Change("digest", "day", "over, and new or changed", len(due))
     purged = edit.delete(s.id for s in spent if s.created_at.astimezone(zone).date() in due)

@@ -30,11 +30,13 @@ _NOUN = re.compile(
     r"|(?<=[a-z,] )([A-Z][\w+#-]+)(?: ([A-Z][\w-]+))?"
 )
 _HAN = re.compile("[\u4e00-\u9fff]{2}")
+_ADJECTIVE = re.compile(r"\w{3}(?:ible|ful|ous|less)$")
+_EMPTY_NOUNS = ("way", "ways", "thing", "things", "idea", "ideas", "question", "one", "bit", "lot")
 _VAGUE = frozenset(
     terms(
         """new old good best better great nice quick short long little big small first last next
-        other few bit lot way thing time day week month year morning afternoon evening night today
-        tomorrow yesterday weekend moment end rest one two right whole usual simple question idea
+        other few time day week month year morning afternoon evening night today
+        tomorrow yesterday weekend moment end rest two right whole usual simple
         monday tuesday wednesday thursday friday saturday sunday january february march april may
         june july august september october november december"""
     )
@@ -89,12 +91,14 @@ def digest_day(
 
 
 def _key_lines(sentences: Iterable[str]) -> list[str]:
-    weights = {
-        sentence: salience(sentence) + 2 * bool(_DEED.search(sentence))
-        for sentence in sentences
-        if len(sentence) <= _LONGEST and len(terms(sentence)) > 1 and "[REDACTED:" not in sentence
-    }
-    return distinct(sorted(weights, key=lambda sentence: -weights[sentence]), _LINES)
+    quotable = (s for s in sentences if len(s) <= _LONGEST and "[REDACTED:" not in s)
+    telling = (sentence for sentence in quotable if len(terms(sentence)) > 1)
+    return distinct(sorted(telling, key=worth, reverse=True), _LINES)
+
+
+def worth(sentence: str) -> float:
+    """A sentence's salience, with a bonus for something that the speaker did."""
+    return salience(sentence) + 2 * bool(_DEED.search(sentence))
 
 
 def distinct(lines: Iterable[str], most: int) -> list[str]:
@@ -114,15 +118,18 @@ def topics_of(texts: Iterable[str]) -> list[str]:
     counts: Counter[str] = Counter()
     for text in texts:
         for found in _NOUN.finditer(text):
-            words = [word for word in found.groups() if word]
-            if terms(words[0]):
-                telling = [word for word in words if not _VAGUE.issuperset(terms(word))]
-                counts.update(
-                    dict.fromkeys([*telling[:1], " ".join(telling)] if telling else (), 1)
-                )
+            counts.update(_named([word for word in found.groups() if word]))
         if not text.isascii():
             counts.update(filter(_HAN.fullmatch, terms(text)))
     return [topic for topic, _ in counts.most_common(_TOPICS)]
+
+
+def _named(words: Sequence[str]) -> list[str]:
+    """What the first words of a noun phrase may name. "A sensible way" names nothing."""
+    if not terms(words[0]) or any(word.lower() in _EMPTY_NOUNS for word in words):
+        return []
+    telling = [w for w in words if not _VAGUE.issuperset(terms(w)) and not _ADJECTIVE.search(w)]
+    return list(dict.fromkeys([telling[0], " ".join(telling)])) if telling else []
 
 
 def runs_by_day(steps: Iterable[Record], zone: tzinfo) -> dict[date, list[Run]]:

@@ -11,12 +11,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta, tzinfo
-from itertools import chain, zip_longest
+from itertools import zip_longest
 from uuid import uuid4
 
 from memwell.policy import patterns
 from memwell.policy.block import quote
-from memwell.policy.days import Day, digest_record, distinct, lines_of, mark_of
+from memwell.policy.days import Day, digest_record, distinct, lines_of, mark_of, worth
 from memwell.policy.summary_check import check, is_grounded
 from memwell.policy.summary_extract import sentences_of
 from memwell.policy.terms import terms
@@ -113,9 +113,11 @@ def cover(spans: Iterable[Span], start: date, end: date) -> list[Span]:
 
 
 def best_lines(spans: Sequence[Span], most: int) -> list[str]:
-    """The best line of each span, then the second best, and so on. Longer spans go first."""
-    ranked = (span.lines for span in sorted(spans, key=lambda span: span.start - span.end))
-    lines = {line[_DATED:]: line for line in chain.from_iterable(zip_longest(*ranked)) if line}
+    """The best line of each span, then the second best, and so on, so that all are heard."""
+    lines: dict[str, str] = {}
+    for peers in zip_longest(*(span.lines for span in spans)):
+        for line in sorted(filter(None, peers), key=lambda line: -worth(line[_DATED:])):
+            lines.setdefault(line[_DATED:], line)
     return [lines[words] for words in distinct(lines, most)]
 
 

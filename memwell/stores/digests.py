@@ -7,7 +7,7 @@ Only those days are read and digested again.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime, tzinfo
 from typing import Any, NamedTuple
@@ -68,6 +68,13 @@ class History:
         params = (self._owner.key, [UUID(id_) for id_ in ids])
         rows = self._conn.execute(_SQL["passages"], params, binary=True)
         return open_passages(rows, self._owner, self._cipher)
+
+    def moved(self, day: date, stubs: Collection[Stub]) -> None:
+        """Take note that these passages of a day were just archived or restored."""
+        self.stubs[day] = [
+            stub._replace(archived=not stub.archived) if stub in stubs else stub
+            for stub in self.stubs[day]
+        ]
 
     def is_current(self, day: date) -> bool:
         """Whether the day has a digest that was made from its passages as they are now."""
