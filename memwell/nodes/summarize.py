@@ -24,7 +24,7 @@ from memwell.policy.identity import Owner
 from memwell.policy.sizes import Sizer
 from memwell.policy.summary import CRITICAL, Line, Summary, extend, outline
 from memwell.policy.summary_check import Verdict
-from memwell.policy.summary_extract import Remark, extract, link, read
+from memwell.policy.summary_extract import Remark, extract, link, read, without_echoes
 from memwell.policy.tokens import clip
 from memwell.records import Record
 
@@ -86,7 +86,8 @@ class Summarizer:
         turn = max((r.position for r in remarks if r.role == "user"), default=summary.turn)
 
         def finish() -> Summary:
-            linked = [line for line in link(lines, records) if line.weight or line.record_id]
+            linked = link(without_echoes(lines, records), records)
+            linked = [line for line in linked if line.weight or line.record_id]
             grown = extend(summary, linked + calls, span.stop, turn, _STORED_SHARES * tokens, count)
             self._measure(linked, grown, remarks)
             return grown

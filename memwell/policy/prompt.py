@@ -142,6 +142,9 @@ class Draft:
             if view.start < len(self.messages):
                 return len(self.messages)  # even the newest exchange is too large: put it on record
             raise _too_large(self._fixed | {"request": self.shares.request}, self.shares)
+        asked = [slot.position for slot in layout if role_of(slot.message) == "user"]
+        if summary.covers and not summary.text and asked and asked[0] != layout[0].position:
+            return asked[0]  # with no room for a summary, the view must start with the user
         return self._assemble(view, layout, summary, recalled)
 
     def _tokens(self, text: str) -> int:

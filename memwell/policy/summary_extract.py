@@ -33,12 +33,14 @@ from memwell.policy.summary import (
     section_of,
     weight_of,
 )
-from memwell.policy.summary_check import figures, restates
+from memwell.policy.summary_check import figures, names, restates
 from memwell.policy.terms import terms
 from memwell.policy.tokens import count_tokens
+from memwell.policy.traces import PLACEHOLDER
 from memwell.records import Record
 
 PASTED_LABEL, REPLY_LABEL = "Pasted: ", "Assistant: "
+REDACTED = "[REDACTED:"
 
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 _SENTENCE_END = re.compile(
@@ -46,6 +48,7 @@ _SENTENCE_END = re.compile(
     r"|(?<=[a-z]{4}[.!?])\s+(?!\d)|(?<=[。！？])|\s*\n\s*"
 )
 _BULLET = re.compile(r"^ ?(?:[-*•#>]+|\d{1,2}[.)]) ", re.MULTILINE)
+_CLAUSE_START = re.compile(r"(?=[,;] | and |[，；])")
 _IDENTIFIER = re.compile(r"\w[@/_]\w|\w\.[a-z]{2}|\b[A-Z]{3,}\b|[\"“`]\w")
 _STRESS = re.compile(
     r"(?i)\b(?:must|never|always|only|do not|don['’]t (?!know|think)|cannot|can['’]t|required?"
@@ -75,9 +78,15 @@ class Remark:
 
 
 def sentences_of(text: str) -> list[str]:
-    """The sentences and list items of `text`, outside code, each on one line."""
+    """The sentences and list items of `text`, less code and any clause that held a secret."""
     plain = _BULLET.sub("", re.sub(r"[^\S\n]+", " ", _CODE.sub("\n", text)))
-    return [sentence for part in _SENTENCE_END.split(plain) if (sentence := part.strip())]
+    parts = (
+        "".join(c for c in _CLAUSE_START.split(part) if REDACTED not in c)
+        if REDACTED in part
+        else part
+        for part in _SENTENCE_END.split(plain)
+    )
+    return [sentence for part in parts if (sentence := part.strip().lstrip(",; "))]
 
 
 def salience(sentence: str) -> float:
@@ -103,11 +112,16 @@ def key_sentences(text: str, most: int) -> list[str]:
 
 
 def read(exchanges: Iterable[Exchange], scanner: Scanner) -> tuple[list[Remark], list[Line]]:
-    """What was said in `exchanges`, and a line for each tool call. Neither holds a secret."""
-    remarks, calls = [], []
+    """What was said in `exchanges`, and a line for each tool call. Neither holds a secret.
+
+    A reply to something that was since forgotten is not read: it may repeat it in other words.
+    """
+    remarks, calls, is_forgotten = [], [], False
     for (position, message), *results in exchanges:
-        if text := text_of(message):
-            remarks.append(Remark(position, role_of(message), scanner.redact(text)))
+        role, text = role_of(message), text_of(message)
+        is_forgotten = PLACEHOLDER in text if role == "user" else is_forgotten
+        if text and not (is_forgotten and role == "assistant"):
+            remarks.append(Remark(position, role, scanner.redact(text)))
         for call, (at, result) in zip(calls_of(message), results, strict=True):
             output = scanner.redact(text_of(result))
             line = _call_line(scanner.scrub(dict(call)), result, output, at)
@@ -125,8 +139,8 @@ def extract(remarks: Sequence[Remark], now: datetime, request: int | None = None
     asked: list[str] = []
     for remark in remarks:
         if remark.role == "system":
-            text = " ".join(remark.text.split())
-            lines.append(Line(Section.INSTRUCTIONS, text, OPEN, remark.position))
+            rules = sentences_of(remark.text)
+            lines += [Line(Section.INSTRUCTIONS, rule, OPEN, remark.position) for rule in rules]
         elif remark.role == "assistant":
             lines += _reply_lines(remark, asked)
         elif remark.role != "tool":
@@ -149,7 +163,9 @@ def link(lines: Sequence[Line], records: Iterable[Record]) -> list[Line]:
         if section_of(record.category, record.state)
         for source in record.sources
         for sentence in sentences_of(source.quote)
-        if (words := sentence[: _LONGEST // 2].rstrip(".!。")) and words in said
+        # A sentence that was cut to fit a line still has its start.
+        for start in [sentence if len(sentence) < _LONGEST else sentence[: _LONGEST // 2]]
+        if (words := start.rstrip(".!。")) and words in said
     }
     linked = []
     for line in lines:
@@ -163,6 +179,18 @@ def link(lines: Sequence[Line], records: Iterable[Record]) -> list[Line]:
         elif (weight := salience(rest)) >= SPECIFIC:
             linked.append(replace(line, section=Section.NOTES, text=rest, weight=weight))
     return linked
+
+
+def without_echoes(lines: Sequence[Line], records: Iterable[Record]) -> list[Line]:
+    """Leave out a reply's line if records, which follow corrections, hold all its specifics."""
+    recorded = "\n".join(r.text for r in records if section_of(r.category, r.state))
+    known = set(terms(recorded)) | figures(recorded)
+
+    def is_echo(text: str) -> bool:
+        marks = names(text) | figures(text)
+        return bool(marks) and marks <= known
+
+    return [x for x in lines if not (x.text.startswith(REPLY_LABEL) and is_echo(x.text))]
 
 
 def _has_name(sentence: str) -> bool:
@@ -190,8 +218,6 @@ def _user_lines(remark: Remark, now: datetime, is_open: bool) -> Iterator[tuple[
             weight /= 2
         elif is_open:
             weight = max(weight, SPECIFIC)
-        if "[REDACTED:" in sentence:
-            weight = 0
         yield index, Line(section, text, weight, remark.position)
 
 

@@ -16,7 +16,7 @@ from memwell.policy.block import quote
 from memwell.policy.shorten import shorten_text
 from memwell.policy.summary import CRITICAL, PLAIN, SPECIFIC, Line, Section, weight_of
 from memwell.policy.summary_check import Verdict, check, is_grounded, restates, states
-from memwell.policy.summary_extract import PASTED_LABEL, REPLY_LABEL, Remark
+from memwell.policy.summary_extract import PASTED_LABEL, REDACTED, REPLY_LABEL, Remark
 from memwell.policy.terms import terms
 from memwell.policy.tokens import Counter, clip
 
@@ -159,6 +159,6 @@ def _parse(reply: str, position: int) -> Iterator[Line]:
         heading, _, rest = text.partition(":")
         if (name := heading.strip().casefold()) in _HEADINGS or f"{name}s" in _HEADINGS:
             section, text = _HEADINGS.get(name) or _HEADINGS[f"{name}s"], rest.strip()
-        if text and text.casefold().rstrip(".") not in ("none", "n/a"):
+        if text and REDACTED not in text and text.casefold().rstrip(".") not in ("none", "n/a"):
             # A model's say-so ranks below the user's own words under the same heading.
             yield Line(section, text, max(weight_of(section) / 2, SPECIFIC), position)

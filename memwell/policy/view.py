@@ -122,7 +122,8 @@ class View:
         """The position before which to summarize.
 
         What stays is the newest exchange, and as many before it as fit the shares of recent
-        conversation and tool outputs and half of the room. An earlier turn stays or goes whole.
+        conversation and tool outputs and half of the room. Earlier turns stay or go whole,
+        unless none of them would stay.
         """
         starts = [e[0].position for e in self.exchanges if e[0].position != self.request]
         if not starts:
@@ -130,15 +131,20 @@ class View:
         slots, limits = self._limits(replace(caps, repeats=True))
         request = min(sum(slot.tokens for slot in slots if slot.part == "request"), caps.request)
         left = {"recent": shares.recent, "tool_outputs": shares.tool_outputs, "request": 0}
-        cut, half = self.exchanges[-1][0].position, (room - request) // 2
+        staying, half = [self.exchanges[-1][0].position], (room - request) // 2
         for slot, cap in zip(reversed(slots), reversed(limits), strict=True):
             tokens = 0 if slot.part == "request" else self._within(slot, cap).tokens
             left[slot.part] -= tokens
             if (half := half - tokens) < 0 or left[slot.part] < 0:
                 break
-            in_this_turn = slot.position >= (self.request or 0) and slot.part != "tool_outputs"
-            if in_this_turn or role_of(slot.message) == "user":
-                cut = slot.position
+            if slot.position == slot.exchange and slot.part != "tool_outputs":
+                staying.append(slot.position)
+        turns = [
+            at
+            for at in staying
+            if at < (self.request or 0) and role_of(self._messages[at]) == "user"
+        ]
+        cut = min(turns or staying)
         return cut if cut > starts[0] else self.start
 
     def squeeze(self, request_share: int, room: int) -> Layout | None:

@@ -92,6 +92,12 @@ def test_earlier_turns_are_summarized_before_the_request_is_cut(pruner):
     assert prompt_for(pruner, [*small_talk(90), request]).messages[-1] == request
 
 
+def test_the_answer_that_ended_a_long_loop_is_still_in_view_on_the_next_turn(small):
+    loop = [m for n in range(40) for m in exchange(f"c{n}", prose(200, n))]
+    messages = [HELLO, *loop, AIMessage("There are two options."), HumanMessage("The second.")]
+    assert prompt_for(small, messages).messages[-2:] == messages[-2:]
+
+
 @pytest.mark.parametrize("words", range(100, 500, 100))
 def test_a_call_and_its_parallel_results_stay_or_go_together(small, words):
     messages = [HELLO]

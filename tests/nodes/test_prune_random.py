@@ -119,6 +119,7 @@ def test_every_prompt_fits_and_is_a_sequence_that_a_provider_accepts(open_servic
             )
             assert sequence_error(body["messages"]) is None, f"seed {seed}"
             assert prompt.messages[0] == messages[0]
+            assert next(m for m in prompt.messages if m.type != "system").type == "human", seed
             last = [m for m in prompt.messages if m.type == "human" and not is_injected(m)][-1]
             assert last.text[:3] == asked.text[:3], f"seed {seed}"
             assert all(thought in thoughts(messages) for thought in thoughts(prompt.messages))

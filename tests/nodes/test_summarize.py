@@ -124,6 +124,17 @@ def test_a_models_restatement_does_not_outlive_a_correction(open_services):
     assert "Lisbon" not in text(prompt_for(pruner, messages))
 
 
+def test_the_assistants_echo_outlives_neither_a_correction_nor_forgetting(services, pruner):
+    echo = [HumanMessage("Any tips?"), AIMessage("Since Lisbon is hilly, take flat shoes.")]
+    forgotten = [HumanMessage("[forgotten]"), AIMessage("A luthier from Cremona, how fine.")]
+    finding = [HumanMessage("Book it."), AIMessage("The booking is under QX-881.")]
+    messages = told(services, "I live in Lisbon.") + echo + forgotten + finding
+    told(services, "I moved to Porto.", thread_id="elsewhere")
+    assert re.findall("Lisbon|Cremona|QX-881", text(prompt_for(pruner, messages + LATER))) == [
+        "QX-881"
+    ]
+
+
 def test_without_records_a_task_reported_done_is_no_longer_pending(pruner):
     messages = said(
         "The tiling is still pending.", "The wiring is still pending.", "The tiling is done."
@@ -305,7 +316,10 @@ def test_incognito_or_with_no_thread_the_summary_stays_in_the_process(
 
 def test_no_secret_reaches_the_summarizer_or_a_table(open_services, url, schema):
     key, model = "sk-" + secrets.token_hex(24), ScriptedModel(default=faithful)
-    messages = [HumanMessage(f"{CODE} Use {key}."), *exchange("c", f"{'x ' * 30}{key}", token=key)]
+    messages = [
+        HumanMessage(f"{CODE[:-1]}, and my key is {key}."),
+        *exchange("c", f"{'x ' * 30}{key}", token=key),
+    ]
     prompt_for(Pruner(open_services(budget=WINDOW, model=model)), messages + LATER)
     assert tables_holding(url, schema, "4411") == {"summaries"}
     assert key[3:15] not in str(dump(url, schema)) + str(model.prompts)
