@@ -11,7 +11,7 @@ A leaf is a msgpack array that starts with a tag, so its second byte says what i
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import ormsgpack
@@ -54,6 +54,10 @@ _EXACT_TYPES = (
     | ormsgpack.OPT_PASSTHROUGH_UUID
 )
 
+_BATCH = 32
+_BATCH_HEADER = b"\xdc" + _BATCH.to_bytes(2)  # how msgpack starts an array of that length
+_extra_fields = attrgetter("__pydantic_extra__")
+
 _new = object.__new__
 _set_fields, _set_given, _set_extra, _set_private = (
     next(vars(base)[slot] for base in BaseMessage.__mro__ if slot in vars(base)).__set__
@@ -92,6 +96,21 @@ def pack(value: Any) -> bytes | None:
         return None
 
 
+def count_unchanged(messages: Sequence[Any], leaves: Sequence[bytes | None]) -> int:
+    """How many of the first messages surely pack to these leaves; faster than `pack` on each."""
+    end = min(len(messages), len(leaves)) // _BATCH * _BATCH
+    for start in range(0, end, _BATCH):
+        batch = messages[start : start + _BATCH]
+        try:
+            rows = [[tag, *get(m.__dict__)] for m in batch for tag, get in [_GETTERS[type(m)]]]
+            old = b"".join([_BATCH_HEADER, *leaves[start : start + _BATCH]])  # type: ignore[list-item]
+            if packb(rows, option=_EXACT_TYPES) != old or any(map(_extra_fields, batch)):
+                return start
+        except (KeyError, TypeError):
+            return start
+    return end
+
+
 def has_own_form(value: object) -> bool:
     """Whether `value` is of one of the four common message classes."""
     return type(value) in _GETTERS
@@ -102,7 +121,9 @@ class Leaves:
 
     def __init__(self, serde: SerializerProtocol) -> None:
         self._serde = serde
-        self.is_default = type(serde) is JsonPlusSerializer and not serde._custom_unpack_ext_hook
+        self.is_default = type(serde) is JsonPlusSerializer and not getattr(
+            serde, "_custom_unpack_ext_hook", False
+        )
         # Ciphertext differs every time, so it cannot tell that a value is unchanged.
         self._steady = serde.serde if isinstance(serde, EncryptedSerializer) else serde
 

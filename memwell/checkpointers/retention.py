@@ -6,6 +6,7 @@ moment and goes on. A dropped checkpoint that a `DeltaChannel` still replays is 
 
 from __future__ import annotations
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,20 +23,27 @@ from memwell.checkpointers.rows import Manifest, Row, id_key, name_key
 from memwell.checkpointers.shapes import transcript_pointer
 from memwell.checkpointers.view import ThreadView, array
 from memwell.db import EVERYONE, Connection, queries
-from memwell.errors import InputError, StorageError
+from memwell.errors import ConfigError, InputError, StorageError
 from memwell.policy.identity import Owner
 
 Key = tuple[int, bytes]
 
 _SQL = queries(__file__)
+_log = logging.getLogger("memwell")
 
 
 @dataclass(frozen=True)
 class Freed:
-    """What a round of retention removed. `checkpoints` counts those of threads that remain."""
+    """What a round of retention removed.
+
+    Attributes:
+        checkpoints: Those dropped from threads that remain.
+        skipped: Threads that were left as they are, being damaged or in another serializer's form.
+    """
 
     threads: int = 0
     checkpoints: int = 0
+    skipped: int = 0
 
 
 class Saved(NamedTuple):
@@ -163,7 +171,7 @@ def retain(
         ((newest,),) = conn.execute(_SQL["last_saved"], [thread]).fetchall()
         return bool(newest and newest < idle_since)
 
-    threads = checkpoints = 0
+    threads = checkpoints = skipped = 0
     after = UUID(int=0)
     while page := reader.db.fetch(EVERYONE, _SQL["threads"], [after]):
         for after, count, oldest, newest in page:
@@ -171,8 +179,12 @@ def retain(
             if count and idle_since and newest < idle_since:
                 threads += reader.access.delete(call, partial(still_idle, after))
             elif count > 1 and ((keep_last and count > keep_last) or (cutoff and oldest < cutoff)):
-                checkpoints += prune(reader, call, choose)
-    return Freed(threads, checkpoints)
+                try:
+                    checkpoints += prune(reader, call, choose)
+                except (Damaged, ConfigError) as error:
+                    _log.warning("Retention skipped the thread with key %s: %s", after, error)
+                    skipped += 1
+    return Freed(threads, checkpoints, skipped)
 
 
 def _check_limits(keep_last: int | None, *spans: timedelta | None) -> None:

@@ -19,7 +19,14 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptEntry, _
 from langgraph.types import Send
 from ormsgpack import OPT_REPLACE_SURROGATES, packb, unpackb
 
-from memwell.checkpointers.leaves import FIRST_MESSAGE, PLAIN, SERIALIZED, Leaves, pack
+from memwell.checkpointers.leaves import (
+    FIRST_MESSAGE,
+    PLAIN,
+    SERIALIZED,
+    Leaves,
+    count_unchanged,
+    pack,
+)
 from memwell.checkpointers.view import KnownList, Packed, ThreadView
 from memwell.policy.secrets import Scanner
 
@@ -32,6 +39,7 @@ _BLOCK = 64
 _LARGE_DICT_BYTES = 2048
 _MOST_KEYS = 64
 _DEEPEST = 6
+_NO_LIST = KnownList([], [], [])
 _WITHOUT_TEXT = (type(None), bool, int, float)
 _CONTAINERS = (list, dict, Send, _DeltaSnapshot, _TranscriptEntry)
 
@@ -133,15 +141,16 @@ class Shapes:
 
     def _list(self, value: list[Any], field: str, depth: int) -> Packed:
         value = value.copy()  # a running node may be appending to it
-        prints = list(map(pack, value))
         is_long = len(value) >= _LINK
-        refs, links = [], []
-        if is_long and (old := self._view.lists.get(field)):
-            if all(old.prints) and prints[: len(old.prints)] == old.prints:
-                refs, links = old.refs.copy(), old.links.copy()
-                prints[: len(refs)] = old.prints  # keep one copy of each, not two
-            else:
-                self._note_elements(field, old.prints, old.refs)
+        old = self._view.lists.get(field, _NO_LIST) if is_long else _NO_LIST
+        same = count_unchanged(value, old.prints)
+        prints = [*old.prints[:same], *map(pack, value[same:])]
+        if all(old.prints) and prints[: len(old.prints)] == old.prints:
+            refs, links = old.refs.copy(), old.links.copy()
+            prints[: len(refs)] = old.prints  # keep one copy of each, not two
+        else:
+            refs, links = [], []
+            self._note_elements(field, old.prints, old.refs)
         for n in range(len(refs), len(value)):
             refs.append(self.element(value[n], field, prints[n], depth))
             if prints[n] == (data := self._view.items[refs[n]].data):
@@ -170,13 +179,15 @@ class Shapes:
         return ref
 
     def _scrubbed(self, value: Any, fingerprint: bytes, field: str) -> bytes:
-        if fingerprint[1] != SERIALIZED and type(value) not in _WITHOUT_TEXT:
+        if not self._leaves.is_default:
+            return self._leaves.dump(self._scanner.scrub(value, field))
+        if type(value) in _WITHOUT_TEXT:
+            return fingerprint
+        if fingerprint[1] != SERIALIZED:
             # A node may be editing the original, and what is scanned must be what is stored.
             value = self._leaves.load(fingerprint)
-        clean = value if type(value) in _WITHOUT_TEXT else self._scanner.scrub(value, field)
-        if clean is value and self._leaves.is_default:
-            return fingerprint
-        return self._leaves.dump(clean)
+        clean = self._scanner.scrub(value, field)
+        return fingerprint if clean is value else self._leaves.dump(clean)
 
     def decode(self, value: Packed, field: str | None = None) -> Any:
         """A fresh copy of the value. With `field`, a list is kept in mind for the next write."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, fields
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
@@ -19,7 +19,7 @@ from langgraph.checkpoint.serde.types import (
     _TranscriptRef,
 )
 
-from memwell.checkpointers.access import Absent
+from memwell.checkpointers.access import Absent, Stale
 from memwell.checkpointers.calls import Call
 from memwell.checkpointers.deltas import delta_history
 from memwell.checkpointers.reader import Damaged, Reader
@@ -134,8 +134,10 @@ def _describe(
     values = reader.decoded(row, roots, lambda: {k: shapes.decode(v) for k, v in triggers.items()})
     nodes = next_nodes(values)
     call = call._replace(checkpoint_id=id_text(row.key))
-    if not nodes or (saved := reader.get(call)) is None:
+    if not nodes:
         return ThreadInfo(view.thread_id, ThreadStatus.FINISHED, saved_at, id_text(row.key))
+    if (saved := reader.get(call)) is None:
+        raise Stale
     writes = saved.pending_writes or []
     messages = _conversation(reader, call, saved.checkpoint)
     messages += [message for _, _, value in writes for message in _messages_in(value)]
@@ -167,7 +169,9 @@ def list_threads(reader: Reader, owner: Owner, limit: int | None) -> Table[Threa
         return reader.access.attempt(call, work)
 
     rows = reader.db.fetch(owner.key, _SQL["threads"], (owner.key, limit))
-    found = [describe(Call("", thread, owner), saved_at) for thread, saved_at in rows]
+    found = [
+        describe(Call("", thread, owner), saved_at.astimezone(UTC)) for thread, saved_at in rows
+    ]
     return Table(each for each in found if isinstance(each, ThreadInfo))
 
 

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, TypedDict
 
+import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.channels import DeltaChannel
 from langgraph.channels.transcript import TranscriptChannel
@@ -32,6 +33,20 @@ class AnyState(TypedDict, total=False):
 
 
 STATES = {"list": MessagesState, "delta": DeltaState, "transcript": TranscriptState}
+
+
+def cases(name, values, quick):
+    """Parametrizes a test by the dictionary `values`; only those named in `quick` are not slow."""
+    return pytest.mark.parametrize(
+        name,
+        [
+            pytest.param(value, id=key, marks=() if key in quick else pytest.mark.slow)
+            for key, value in values.items()
+        ],
+    )
+
+
+each_state = cases("state", STATES, quick=["list"])
 
 
 def config(thread="t", user=None, **more):

@@ -20,7 +20,17 @@ from memwell.checkpointers.rows import id_key
 from memwell.db import EVERYONE
 from memwell.errors import StorageError
 from memwell.policy.settings import Policy
-from tests.checkpointers.graphs import STATES, chat, config, counts, reply, say, texts
+from tests.checkpointers.graphs import (
+    STATES,
+    cases,
+    chat,
+    config,
+    counts,
+    each_state,
+    reply,
+    say,
+    texts,
+)
 from tests.checkpointers.worker import two_steps
 from tests.support.network import PGBOUNCER, Proxy, pgbouncer
 
@@ -77,7 +87,7 @@ def _is_at_tools(saver):
     return [thread.next for thread in saver.threads("ada")] == [("tools",)]
 
 
-@pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+@each_state
 def test_commit_whose_reply_is_lost_is_not_written_twice(
     open_saver, open_db, new_schema, url, state
 ):
@@ -181,7 +191,7 @@ DAMAGE = {
 @pytest.mark.parametrize(
     "key", [None, pytest.param(b"k" * 32, marks=pytest.mark.slow)], ids=["plain", "key"]
 )
-@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+@cases("damage", DAMAGE, quick=["flipped bit", "damaged message"])
 def test_damaged_checkpoint_is_named_and_the_last_valid_one_resumes(
     open_saver, open_db, damage, key
 ):

@@ -22,10 +22,12 @@ from tests.checkpointers.graphs import (
     TABLES,
     AnyState,
     ask,
+    cases,
     chain,
     chat,
     config,
     counts,
+    each_state,
     reply,
     say,
     texts,
@@ -91,7 +93,7 @@ WAYS_IN = {
 }
 
 
-@pytest.mark.parametrize("way_in", WAYS_IN.values(), ids=WAYS_IN)
+@cases("way_in", WAYS_IN, quick=["list", "tool argument", "exception", "configurable"])
 def test_key_is_in_no_row(open_saver, url, schema, way_in):
     way_in(careless := open_saver(policy=Policy(secrets=Secrets(enabled=False))))
     assert tables_holding(url, schema, KEY)
@@ -305,7 +307,7 @@ def without_lisbon(text):
     return text.replace("I live in Lisbon. ", "")
 
 
-@pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+@each_state
 def test_rewrite_reaches_all_history_and_other_workers_caches(open_saver, url, schema, state):
     graph, saver = chat(open_saver(), state), open_saver()
     say(graph, "I live in Lisbon. I like tea.", config(user="ada", note="I live in Lisbon. "))
@@ -323,7 +325,7 @@ def test_rewrite_reaches_all_history_and_other_workers_caches(open_saver, url, s
 
 
 @pytest.mark.parametrize("durability", ["async", "exit"])
-@pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+@each_state
 def test_run_that_forgets_goes_on_without_writing_the_text_back(
     saver, url, schema, state, durability
 ):

@@ -16,10 +16,12 @@ from memwell.policy.identity import Owner
 from tests.checkpointers.graphs import (
     STATES,
     AnyState,
+    cases,
     chain,
     chat,
     config,
     counts,
+    each_state,
     reply,
     say,
     texts,
@@ -39,7 +41,7 @@ def meanwhile(action):
 
 
 @pytest.mark.parametrize("durability", ["sync", "exit"])
-@pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+@cases("state", STATES, quick=["list", "delta"])
 def test_overtaken_run_gets_thread_conflict_and_the_winner_is_whole(saver, state, durability):
     other = chat(saver, state)
     say(other, "first")
@@ -113,7 +115,7 @@ def test_many_new_threads_start_without_a_false_conflict(saver):
     assert texts(graph, config(23)) == ["hello", "reply 1"]
 
 
-@pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+@each_state
 def test_time_travel_still_forks(saver, state):
     graph = chat(saver, state)
     say(graph, "one")
@@ -127,7 +129,7 @@ def test_time_travel_still_forks(saver, state):
     assert texts(graph, abandoned) == ["one", "reply 1", "two", "reply 3"]
 
 
-@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+@cases("durability", {mode: mode for mode in ("sync", "async", "exit")}, quick=["async"])
 @pytest.mark.parametrize("restarted", [False, True])
 def test_thread_deleted_while_it_runs_does_not_come_back(
     open_saver, url, schema, durability, restarted
@@ -179,7 +181,7 @@ def test_first_run_of_a_user_who_is_erased_meanwhile_saves_nothing(saver, db):
     assert not any(counts(db).values())
 
 
-@pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+@each_state
 def test_retention_in_the_middle_of_a_run_costs_it_nothing(open_saver, state):
     janitor = open_saver()
     sweep = meanwhile(lambda: janitor.retain(keep_last=1))

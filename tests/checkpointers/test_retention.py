@@ -10,6 +10,7 @@ from langgraph.graph import MessagesState
 from langgraph.types import Command
 
 from memwell.checkpointers.retention import Freed
+from memwell.db import EVERYONE
 from memwell.errors import InputError
 from tests.checkpointers.graphs import (
     STATES,
@@ -18,6 +19,7 @@ from tests.checkpointers.graphs import (
     chat,
     config,
     count,
+    each_state,
     extend,
     say,
     texts,
@@ -97,6 +99,14 @@ def test_retention_by_age_keeps_the_newest_until_the_thread_is_idle(saver, db, c
     assert (len(texts(graph)), texts(graph, config("idle"))) == (4, [])
 
 
+def test_damaged_thread_does_not_stop_retention_of_the_others(saver, db):
+    say(chat(saver), "hello", config("damaged"))
+    db.fetch(EVERYONE, "UPDATE checkpoints SET body = 'x'")
+    say(chat(saver), "hello")
+
+    assert saver.retain(keep_last=1) == Freed(checkpoints=2, skipped=1)
+
+
 def test_retention_drops_finished_subgraphs_and_keeps_a_waiting_one(saver, db):
     graph = chat(saver, MessagesState, chat(None, MessagesState, ask))
     for _ in range(2):
@@ -110,7 +120,7 @@ def test_retention_drops_finished_subgraphs_and_keeps_a_waiting_one(saver, db):
     assert graph.invoke(Command(resume="no"), config())["messages"][-1].text == "you said no"
 
 
-@pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+@each_state
 def test_copy_is_whole_and_independent(open_saver, state):
     saver = open_saver(key=b"k" * 32)
     graph = chat(saver, state)

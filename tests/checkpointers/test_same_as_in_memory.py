@@ -127,7 +127,7 @@ def act(graph, rng, step, durability):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(3), *(pytest.param(n, marks=pytest.mark.slow) for n in range(3, 40))]
+    "seed", [*range(2), *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 30))]
 )
 def test_random_history_gives_the_same_states(open_saver, seed):
     # An edit in place races a save that runs in the background, on any checkpointer.

@@ -10,7 +10,7 @@ from langgraph.types import Command, Send, interrupt
 
 from memwell.checkpointers.status import next_nodes
 from memwell.db import EVERYONE
-from tests.checkpointers.graphs import STATES, ask, chat, config, reply, say
+from tests.checkpointers.graphs import ask, chat, config, each_state, reply, say
 from tests.support.models import calls
 
 
@@ -84,7 +84,7 @@ def test_damaged_thread_is_listed_as_such(open_saver, db):
     assert [thread.status for thread in open_saver().threads("ada")] == ["damaged"]
 
 
-@pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+@each_state
 def test_finished_call_of_a_crashed_step_is_found_after_new_input(open_saver, state):
     def tool(call):
         if call["id"] in failing:

@@ -22,7 +22,18 @@ from memwell.checkpointers import PostgresCheckpointer
 from memwell.checkpointers.reader import contains
 from memwell.errors import ConfigError, InputError
 from memwell.policy.settings import Policy
-from tests.checkpointers.graphs import STATES, AnyState, ask, chain, chat, config, count, say, texts
+from tests.checkpointers.graphs import (
+    AnyState,
+    ask,
+    chain,
+    chat,
+    config,
+    count,
+    each_state,
+    reply,
+    say,
+    texts,
+)
 from tests.support.network import Proxy
 from tests.support.postgres import dump, tables_holding
 
@@ -94,7 +105,22 @@ def test_editing_a_loaded_message_changes_no_later_read(saver):
     assert again == HumanMessage("hello", id=again.id)
 
 
-@pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+def test_edit_in_place_deep_in_a_long_list_is_saved(saver, open_saver):
+    edits = [
+        lambda message: message.additional_kwargs.update(flag=1),
+        lambda message: message.additional_kwargs.update(flag=True),
+        lambda message: setattr(message, "content", "edited"),
+        lambda message: setattr(message, "unknown_field", 1),
+    ]
+    chat(saver).invoke({"messages": [f"message {n}" for n in range(100)]}, config())
+
+    for edit in edits:
+        graph = chat(saver, MessagesState, lambda s, edit=edit: edit(s["messages"][40]) or reply(s))
+        live = say(graph, "edit it")["messages"][40]
+        assert repr(open_saver().get(config())["channel_values"]["messages"][40]) == repr(live)
+
+
+@each_state
 def test_each_message_is_stored_once(open_saver, url, schema, state):
     workers = [chat(open_saver(), state) for _ in range(2)]
     for turn in range(10):
@@ -223,7 +249,7 @@ class Scramble:
         return ciphertext[4:][::-1]
 
 
-@pytest.mark.parametrize("state", STATES.values(), ids=STATES)
+@each_state
 def test_encrypting_serializer_sees_all_content(open_saver, url, schema, state):
     serde = EncryptedSerializer(Scramble())
     graphs = [chat(open_saver(serde=serde), state, ask) for _ in range(2)]
@@ -246,7 +272,7 @@ def test_encrypting_serializer_does_not_store_old_messages_again(open_saver, db)
 
 
 def test_custom_serializer_decides_what_comes_back(open_saver):
-    value = [(1, 2), Point(1), frozenset("a")]
+    value = [(1, 2), Point(1), frozenset("a"), {datetime(2026, 1, 2, tzinfo=UTC): 1}]
 
     assert round_trip(open_saver, value, serde=pickle) == value
 
