@@ -154,6 +154,8 @@ def _lesson(
     parts = [f"first calling {', then '.join(step.call for step in first)}"] if first else []
     parts += [f"calling {fixed.tool} instead"] if fixed.tool != failed.tool else []
     parts += map(_wording, changes)
+    # Two secrets look alike once they are replaced.
+    same = ", perhaps with another secret" if "[REDACTED:" in fixed.call else " unchanged"
     before = [s.tool for s in done if s.seq < failed.seq and s.occasion == failed.occasion]
     id_ = str(uuid.uuid5(uuid.UUID(failed.id), fixed.id))
     steps = [failed, *first, fixed]
@@ -163,7 +165,7 @@ def _lesson(
         category=Category.LESSON,
         tier=Tier.MID_TERM,
         text=f"{failed.call} failed: {quoted(failed.result)}. "
-        f"It worked after {' and '.join(parts) or 'trying again unchanged'}.",
+        f"It worked after {' and '.join(parts) or 'trying again' + same}.",
         sources=tuple(dict.fromkeys(Source("tool", s.thread_id, s.message_id) for s in steps)),
         derived_from=tuple(dict.fromkeys(step.id for step in steps)),
         created_at=fixed.at,

@@ -54,6 +54,10 @@ def sized(occasion="first", sku="A1"):
     [
         (sized(), 'adding size="M"'),
         ((failed("f", {"x": 1}, "unexpected x"), step("f")), "leaving out x"),
+        (
+            (failed("f", {"pin": "[REDACTED:pin]"}, "no"), step("f", {"pin": "[REDACTED:pin]"})),
+            "trying again, perhaps with another secret",
+        ),
         ((failed("f", {}, "503"), step("f")), "trying again unchanged"),
         (
             (failed("pay", {}, "login required"), step("cart"), step("login"), step("pay")),
