@@ -142,7 +142,9 @@ class User:
 
     def history(self, record_id: str) -> list[Record]:
         """Every version of a record, oldest first. Empty if the user has no such record."""
-        return Table(self._ledger.history(self._owner, record_id))
+        versions = self._ledger.history(self._owner, record_id)
+        earlier = (replace(version, status=Status.SUPERSEDED) for version in versions[:-1])
+        return Table([*earlier, *versions[-1:]])
 
     def resume(self, project: str | None = None) -> Brief:
         """Where the work on a project stands: by default, on the one last spoken of."""
@@ -165,7 +167,8 @@ class User:
     def erase(self) -> Receipt:
         """Delete all of the user's data, threads and key included."""
         try:
-            return erase(self._services, self._owner)
+            with self._services.db.metrics.span("erase"):
+                return erase(self._services, self._owner)
         finally:
             self._pipeline.discard(self._owner)
 

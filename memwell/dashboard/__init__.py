@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,12 @@ if TYPE_CHECKING:
     from memwell.memory import Memory
 
 
-def serve(memory: Memory, port: int = 0) -> None:
-    """Print the dashboard's address, and serve it on loopback until interrupted."""
+def serve(memory: Memory, port: int, *, announce: Callable[[str], object]) -> None:
+    """Serve the dashboard on loopback until interrupted. `announce` gets its address."""
     if find_spec("flask") is None:
         raise ConfigError("The dashboard is an extra. Install memwell with [dashboard].")
     from memwell.dashboard.server import listen
 
     server, address = listen(memory, port)
-    print(f"The dashboard is at {address}\nAnyone with this address can use it.", flush=True)
+    announce(address)
     server.serve_forever()

@@ -106,7 +106,8 @@ class Pipeline:
                 latest[1].append(change)
 
         try:
-            return forget(self.services, self.checkpointer, owner, record_id, also_in_runs)
+            with self.services.db.metrics.span("forget"):
+                return forget(self.services, self.checkpointer, owner, record_id, also_in_runs)
         finally:
             self.discard(owner)
 
@@ -170,7 +171,7 @@ class Pipeline:
         marks = [private_mark(m) for m in turn.messages[start:] if m.type == "human"]
         host = ledger.thread_owner(thread_id)
         is_guest = host not in (None, APP, turn.owner)
-        with self.running(turn, config):
+        with self.running(turn, config), self.services.db.metrics.span("admit"):
             if host and is_guest:
                 self.checkpointer.authorize(turn.owner, thread_id, write=True)
                 ledger.write(host, lambda edit: edit.mark_observed(thread_id, marks))

@@ -82,9 +82,8 @@ class _Forgetting:
     def _threads(self) -> list[str]:
         """The user's threads, and others' in which they said this as a guest."""
         said_in = {source.thread_id for record in self.versions for source in record.sources}
-        rows = self.db.fetch(
-            EVERYONE, _SQL["threads"], [self.owner.key, [*map(thread_key, said_in)]]
-        )
+        params = {"owner": self.owner.key, "said_in": [*map(thread_key, said_in)]}
+        rows = self.db.fetch(EVERYONE, _SQL["threads"], params)
         return [
             self.db.keys.unwrap(wrapped, owner).child(secret, key).open_json(body, "threads", key)
             for owner, wrapped, key, secret, body in rows

@@ -4,7 +4,10 @@ SELECT true FROM tombstones WHERE owner = %s AND id::text = %s AND kind = 'recor
 -- name: threads
 SELECT o.owner, o.secret, t.thread, t.secret, t.body
 FROM threads t JOIN owners o USING (owner)
-WHERE t.owner = %s OR t.thread = ANY(%s::uuid[])
+WHERE t.owner = %(owner)s
+   OR t.thread = ANY(%(said_in)s::uuid[]) AND EXISTS (
+      SELECT FROM audit a
+      WHERE (a.owner, a.event, a.actor, a.resource) = (t.owner, 'granted_write', %(owner)s, t.thread))
 
 -- name: delete_owner
 DELETE FROM owners WHERE owner = %s

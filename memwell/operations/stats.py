@@ -36,13 +36,14 @@ def read_stats(db: Database, hours: float) -> Stats:
     if not 0 < hours <= 24 * 7:
         raise InputError("hours must be above 0 and at most 168: metrics are kept for a week.")
     db.metrics.flush()
-    period = timedelta(hours=hours)
-    step = timedelta(minutes=max(1, round(hours * 60 / _MOST_POINTS)))
+    rows = db.fetch(EVERYONE, _SQL["metrics"], [timedelta(hours=hours)])
+    first, last = (rows[0][0], rows[-1][0]) if rows else (db.now(),) * 2
+    step = max(timedelta(minutes=1), (last - first) / _MOST_POINTS)
     total = Measurements()
     points: defaultdict[datetime, Measurements] = defaultdict(Measurements)
-    for at, totals in db.fetch(EVERYONE, _SQL["metrics"], [step, period]):
+    for at, totals in rows:
         total.add(totals)
-        points[at].add(totals)
+        points[at - (at - first) % step].add(totals)
     return Stats(
         stored=dict(db.fetch(EVERYONE, _SQL["stored"])),
         figures=figures(total),

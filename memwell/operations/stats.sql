@@ -1,5 +1,5 @@
 -- name: metrics
-SELECT date_bin(%s, minute, 'epoch'), totals FROM metrics
+SELECT minute, totals FROM metrics
 WHERE minute >= date_trunc('minute', now() - %s) ORDER BY minute
 
 -- name: stored

@@ -94,6 +94,14 @@ def test_no_one_forgets_anothers_record(memory):
     assert memory.user("ada").records() == [record]
 
 
+def test_naming_a_thread_before_someone_else_starts_it_gives_no_hold_on_it(memory):
+    eve, agent = memory.user("eve"), with_middleware(memory, ScriptedModel())
+    eve.observe(CITY, thread_id="one")
+    say(agent, CITY, as_("ada", "one"))
+    assert eve.forget(about(eve, "Porto").id).remaining == ()
+    assert agent.get_state(as_("ada", "one")).values["messages"][0].text == CITY
+
+
 def test_an_agent_can_forget_in_the_middle_of_its_own_run(memory, url, schema):
     ada = memory.user("ada")
 
