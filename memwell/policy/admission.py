@@ -26,6 +26,7 @@ _CATEGORIES = {
     Kind.EPISODIC: Category.EVENT,
     Kind.SHORT_TERM: Category.EVENT,
 }
+_MOST_CLAIMS = 250  # of one message
 _ASKED = "the caller asked to remember it"
 
 
@@ -50,8 +51,9 @@ class Admission:
         if said.role != "user":
             return []
         decisions = []
-        for item in read_message(said.text, said.at.astimezone(self._zone)):
-            if refusal := self._refusal(item.quote):
+        for item in read_message(said.text, said.at.astimezone(self._zone))[:_MOST_CLAIMS]:
+            words = item.quote if isinstance(item, Aside) else item.text or item.quote
+            if refusal := self._refusal(words):
                 decisions.append(refusal)
             elif isinstance(item, Aside):
                 decisions.append(Decision(Action.IGNORE, item.reason, text=item.quote))

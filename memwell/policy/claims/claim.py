@@ -76,6 +76,7 @@ class Statement(Claim):
     change: bool = False  # marked as a change: "now", "instead", "no longer"
     replaces: str = ""  # the value given up
     depends_on: tuple[str, ...] = ()
+    listed: bool = False  # one of several tasks, and so not the project as a whole
     confines: bool = False  # "that is only for this project"
     otherwise: tuple[Statement, ...] = ()  # how the clause reads if the footing fails
 

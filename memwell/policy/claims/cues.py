@@ -34,7 +34,7 @@ CONDITION = (
     r"|asthma(?:tic)?|epilep\S+|pregnant|vegan|vegetarian|pesc[ae]tarian|kosher|halal|teetotal\S*"
     r"|wheelchair|colou?r-?blind|blind|deaf|dyslexi[ac]|disability|disorder|syndrome|disease"
     r"|chronic|\S+itis|\S*phobi[ac]|injury|medication|medical condition|sensitiv(?:e to|ity)"
-    r"|migraines|impair(?:ed|ment)|(?:gluten|dairy|nut)-free"
+    r"|hard of hearing|migraines|impair(?:ed|ment)|(?:gluten|dairy|nut)-free"
 )
 _DEICTIC = (
     r"(?:this|these|those)(?! (?:days|kinds?|types?|sorts?|week|month|year|morning|\w+day)\b)"
@@ -121,8 +121,9 @@ def choice(clause: Clause, phrase: Phrase) -> dict[str, Any]:
     phrase = phrase.without("to|on|with|for|in")
     role_starts = r"as (?:my|our|the|an?|its)|for|when|while|during"
     over = r"instead of|rather than|in place of|over|, not|and not|more than|better than"
-    if clause.verb == "prefer" and not phrase.has(r"\S+ing to|how to"):
-        over += rf"|to(?! {either(frozenset(lex.VERBS) | {'be'})}\b)"
+    infinitive = phrase.cut("to")[2].first in lex.VERBS or phrase.has(r"\S+ing to|how to|to be")
+    if clause.verb == "prefer" and not infinitive:
+        over += "|to"
     if rejected := phrase.cut(over)[2]:
         replaces = rejected.before(role_starts)
     role = phrase.cut(r"as (?:my|our|the|an?|its)")[2] or clause.lead.cut("as (?:my|our|the)")[2]

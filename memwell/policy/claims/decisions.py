@@ -36,7 +36,7 @@ _CHOOSING = {
     "select": "",
 }
 # These also have everyday senses, so they choose only when their object is a name or an option.
-_LOOSELY_CHOOSING = {"go": "for", "pick": "", "adopt": "", "commit": "to", "stay": "with"}
+_LOOSELY_CHOOSING = {"go": "for", "pick": "", "adopt": "", "commit": "to", "lock": "in", "stay": "with"}
 _SWITCHING = lex.words("switch swap migrate change move replace")
 _DROPPING = lex.words("drop ditch")
 _IN_GENERAL = r"in general|everywhere|everything|by default|from now on|(?:all|every) .*\S+s?$|as my"

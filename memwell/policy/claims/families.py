@@ -1,7 +1,7 @@
 """Options that people choose between, such as databases, video editors or cooking fats.
 
-"I've decided on MongoDB" does not say what it decides. Grammar can't tell that it bears on "I prefer
-PostgreSQL" and not on "I prefer Python"; a list of families can. It is one kind of evidence among
+"I've decided on Xero" does not say what it decides. Grammar can't tell that it bears on "I prefer
+Sage" and not on "I prefer Slack"; a list of families can. It is one kind of evidence among
 several (see `consolidation.rivals`), and never decides what is admitted.
 """
 

@@ -46,6 +46,8 @@ _MOODS = {
 }
 _PUNCTUATION = lex.words(", ; : - ( )")
 _BOUNDARIES = lex.COORDINATORS | lex.words(", ; : - whereas while though although however because")
+_OPEN_ADJUNCT = lex.PREPOSITIONS | lex.SUBORDINATORS
+_FINITE = (lex.AUXILIARIES - lex.words("do did have had will"))  # these need a subject
 _BEFORE_NOUN = lex.DETERMINERS | lex.PREPOSITIONS | lex.words("'s and ,")
 _AFTER_VERB = lex.DETERMINERS | lex.PRONOUNS | lex.OBJECT_PRONOUNS | {"to"}
 _ING_ADJECTIVES = lex.words("pending outstanding ongoing missing remaining willing unwilling")
@@ -61,9 +63,11 @@ _FRONTED = (
     r"change of plans?|(?:on )?second thoughts?|scratch that|going forwards?|moving forward"
     r"|from (?:now|here|today) on(?:wards?)?|in (?:the )?future|these days|right now"
     rf"|{_AS_A_RULE}|after all|in the end|for now|so far|next up"
-    r"|henceforth|tomorrow|today|tonight|yesterday"
+    r"|this time(?: a?round)?|henceforth|tomorrow|today|tonight|yesterday"
     r"|(?:next|this|last|every|each) (?:\w+day|week|weekend|month|year|morning|evening|night)"
 )
+_PLURAL_VERB = r"(?:\S+ )?(?:are|were|have|need|remain)"
+_MOST_BOUNDARIES = 24  # tried in one sentence
 _INVERTED = (
     rf"{either(lex.AUXILIARIES - lex.HAVE - {'do'})} (?:not )?"
     rf"{either(lex.PRONOUNS | lex.DETERMINERS)}|(?:do|have|has) (?:not )?{either(lex.PRONOUNS)}"
@@ -119,14 +123,15 @@ class Clause:
     @property
     def by_speaker(self) -> bool:
         """Whether the subject is "I" or "we", or left out as in a diary: "Sent the invoice"."""
-        diary = not self.subject and not self.imperative and bool(self.verb)
+        opens = self.predicate.first in _FINITE - {"am"}
+        diary = not self.subject and not self.imperative and bool(self.verb) and not opens
         return diary or self.subject.last in lex.SPEAKER or self.subject.fits("(?:my|our) team")
 
     @property
     def imperative(self) -> bool:
         """Whether it tells the listener to do something."""
         bare = self.form is Form.BASE and self.mood is Mood.PLAIN and not self.past
-        return bare and bool(self.verb) and not self.subject
+        return bare and bool(self.verb) and not self.subject and self.predicate.first not in _FINITE
 
     @property
     def present(self) -> bool:
@@ -144,9 +149,8 @@ def clauses(sentence: str) -> list[Clause]:
     phrase = Phrase(sentence)
     found: list[Clause] = []
     start = 0
-    for at, word in enumerate(phrase.words):
-        if word not in _BOUNDARIES or at <= start:
-            continue
+    boundaries = [(at, word) for at, word in enumerate(phrase.words) if word in _BOUNDARIES]
+    for at, word in boundaries[:_MOST_BOUNDARIES]:
         left = parse(phrase[start:at], found[-1] if found else None)
         joins = word not in ("yet", "so", "plus") or phrase[at - 1 :].starts(r", \S+|\S+ \S+ (?:i|we|the|please|can)")
         if joins and left.verb and _starts_clause(left, word, phrase[at + 1 :]):
@@ -165,7 +169,7 @@ def parse(phrase: Phrase, previous: Clause | None = None) -> Clause:
     whole = _trim(phrase)
     lead, body = _front(whole)
     question = body.starts(_INVERTED)
-    at = _verb_position(body)
+    at = None if body.first in lex.SUBORDINATORS else _verb_position(body)
     clause = Clause(
         whole=whole, lead=lead, subject=body, predicate=body[:0], rest=body[:0], question=question
     )
@@ -204,11 +208,11 @@ def _adjunct_length(body: Phrase) -> int:
         return 1
     if first in lex.CHANGE_ADVERBS | lex.DOUBT_ADVERBS and following != "that":
         return 1
-    opens = first in lex.PREPOSITIONS | lex.SUBORDINATORS and not body.starts(_INVERTED)
-    if not opens and not body.starts(r"being|now that|(?:every|each|any) time|anytime"):
+    opens = first in _OPEN_ADJUNCT and not body.starts(_INVERTED)
+    if not opens and not body.starts(r"being|due to|now that|(?:every|each|any) time|anytime"):
         return 0
     skip = 3 if body.starts(r"now that|\S+ time") else 2
-    before, mark, _ = body[skip:].cut(r"[,:]|i|we|please|always|never|let us|can you|could you")
+    before, mark, _ = body[skip:].cut(r"[,:]|i|we|please|always|never|let us|(?:can|could) you|it (?:is|will)")
     return skip + len(before) if mark else 0
 
 
@@ -238,20 +242,25 @@ def _verb_position(body: Phrase) -> int | None:
 
 
 def _is_auxiliary(word: str, at: int, words: list[str]) -> bool:
-    if word not in lex.AUXILIARIES or (at and words[at - 1] in _BEFORE_NOUN - lex.DEMONSTRATIVES):
+    if word not in lex.AUXILIARIES:
         return False
+    if at and word not in lex.BE and words[at - 1] in _BEFORE_NOUN - lex.DEMONSTRATIVES:
+        return False  # "the will", "to do"
+    if at > 1 and words[at - 1] in lex.SPEAKER and words[at - 2] not in ("and", ","):
+        return False  # "the project I am working on is…"
     return at > 0 or word not in ("may", "will")
 
 
 def _opens_with_verb(words: list[str], finite: int | None) -> bool:
     """An imperative or a diary entry, not a noun that looks like one: "Design is done"."""
     word, following = words[0], words[1] if len(words) > 1 else ""
-    if finite is not None:
+    if finite is not None and len(words) > 2:
         is_verb = word in lex.VERBS and lex.verb(word)[1] is not Form.ING
         linked = not (lex.SUBORDINATORS | lex.PRONOUNS).isdisjoint(words[1:finite])
-        return finite == 0 or (is_verb and (following in _AFTER_VERB or linked))
-    if word in ("be", "been"):
-        return True
+        takes = following in _AFTER_VERB - {"to"} or (following == "to" and words[2] in lex.VERBS)
+        return finite == 0 or (is_verb and (takes or linked))
+    if finite is not None or word in ("be", "been"):
+        return not finite
     if words[-1] in _BARE_STATE and following not in _AFTER_VERB:
         return False
     if word in lex.VERBS:
@@ -404,6 +413,8 @@ def _starts_clause(left: Clause, boundary: str, after: Phrase) -> bool:
         return False
     if right.subject.first in lex.PRONOUNS:
         return True
+    if boundary in ("and", ",") and _may_be_noun(left) and right.predicate.starts(_PLURAL_VERB):
+        return False
     # "tea and coffee, but cake is…": a list only starts a clause where the last one is complete.
     complete = left.verb == "be" and not left.by_speaker
     if right.subject.has("but|so|[;:-]|that|which|who|i|we") and len(right.subject) > 1:
@@ -411,6 +422,13 @@ def _starts_clause(left: Clause, boundary: str, after: Phrase) -> bool:
     if not complete and right.subject.has(",|and"):
         return False
     return right.predicate.first in lex.AUXILIARIES or complete or bool(right.rest)
+
+
+def _may_be_noun(clause: Clause) -> bool:
+    """Whether it may be the first half of a subject: "Tax returns | and invoices are done"."""
+    finite = clause.predicate.first in lex.AUXILIARIES or clause.subject.first in lex.PRONOUNS
+    has_object = clause.rest.first in _AFTER_VERB - {"to"} or clause.rest.first in _BARE_STATE
+    return not finite and not has_object
 
 
 def _starts_predicate(left: Clause, right: Clause, boundary: str) -> bool:

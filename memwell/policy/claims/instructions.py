@@ -34,7 +34,7 @@ _THIS_THREAD = (
 _ONE_OFF = lex.words("write create make generate build design draft plan list find explain calculate")
 _ANSWERING = lex.words(
     """use include add mention suggest recommend give send ask write show put apologize apologise
-    explain repeat quote cite list start end open answer reply translate summarize summarise"""
+    explain repeat quote cite list start end open answer reply translate summarize summarise recap say"""
 )
 # Advice and encouragement are orders too, but about the listener's own life.
 _ADVISING = lex.words(
@@ -123,7 +123,8 @@ def _recurs(order: Clause, main: Phrase) -> bool:
         return True
     if order.verb in ("stop", "quit") or (order.negated and order.rest.has("any ?more|again")):
         return not points_at_context(main) and not main.starts("by|at|in")
-    if order.verb in _ONE_OFF and not main.has(rf"{_REPORTS}|{_EACH_TIME}"):
+    for_user = main.first == "me" and not main.has("(?:for|of) (?:each|every)")
+    if order.verb in _ONE_OFF and not for_user and not main.has(rf"{_REPORTS}|{_EACH_TIME}"):
         return False
     to_user = order.verb in _ANSWERING or main.has(rf"me|{_REPORTS}")
     often = main.has(rf"(?:{_OFTEN})(?:$| (?:\S+ )?(?:{_REPORTS}))")

@@ -26,7 +26,7 @@ DETERMINERS = (
 OBJECT_PRONOUNS = words("me us you him her it them")
 PREPOSITIONS = words(
     """about above across after against along among around as at before behind below beside between
-    beyond by despite due during except for from given in inside into like near of off on onto
+    beyond by despite during except for from given in inside into like near of off on onto
     outside over per regarding since through throughout till to toward towards under until upon via
     with within without"""
 )
@@ -153,7 +153,7 @@ _REGULAR = words(
     note notify offer open opt own paint paraphrase ping plan play postpone practice practise present
     pretend print proceed produce provide push quote rebrand recommend record redesign refactor refer
     relocate rely remain remember remind remove render renovate rephrase replace reply report
-    represent require reschedule research respond restore retire round save scrap seem shelve descope arrive await point stress host  select show
+    represent require reschedule research respond restore retire round save scrap seem commit roll recap shelve descope arrive await point stress host  select show
     sound spell standardize standardise start stay stop struggle study suffer suit summarize
     summarise suppose swap switch talk tend thank train translate travel treat trigger try turn use
     visit wait walk want warn watch wish wonder work"""

@@ -22,6 +22,7 @@ _ALONE, _IN_PROJECT, _IF_KNOWN = Footing.NOTHING, Footing.PROJECT, Footing.RECOR
 
 # Verbs that end a known task, but are too common to report a new one: "I got the idea".
 _EVERYDAY = lex.words("get make set do check pick share return close handle add create call nail")
+LIGHT = lex.FINISHING | {"", "start", "begin", "work"}  # verbs that add nothing to a task's name
 _WORK = frozenset().union(*lex.ACHIEVING)
 _ABANDONING = lex.words("cancel drop scrap abandon ditch shelve descope")
 _FINISHED = r"done|finished|completed?|finali[sz]ed|wrapped up|taken care of|out of the way|sorted"
@@ -38,6 +39,7 @@ _STATES = [
     (r"pending|outstanding$|unfinished|to do|to-?do|to be \S+|to come|to go$", PENDING, _ALONE),
     (r"on hold|overdue|due|blocked (?:by|on|until)|on \S+ (?:\S+ )?list", PENDING, _ALONE),
     (r"open$|left$|left to|remaining|(?:up )?next$|incomplete|blocked$", PENDING, _IN_PROJECT),
+    (r"(?:the (?:only|last) \S+|all that is|what is) left|up in the air|tbd", PENDING, _IN_PROJECT),
     (r"cancell?ed|called off|off$|dropped|scrapped|shelved|out of scope", CANCELLED, _IF_KNOWN),
 ]
 _HEADINGS = [
@@ -78,6 +80,10 @@ def _labelled(clause: Clause, heading: str) -> Report | None:
     for phrase in (clause.whole, clause.body):
         if left := phrase.after(_WHAT_IS_LEFT):
             return Report(left.without("to"), PENDING)
+    if found := clause.body.match(r"there (?:is|are) (?:still|only|just) (?P<it>.+) (?:to \S+|left)"):
+        return Report(found["it"], PENDING, _IN_PROJECT)
+    if found := clause.body.match(rf"that is (?P<it>the .+) (?:{_FINISHED})"):
+        return Report(found["it"], DONE)
     label, _, items = clause.whole.cut("[:-]")
     if 0 < len(items) <= 3 and (named := _state(items.skip(_SOFTENER))):
         return Report(label, PENDING if items.has("not") else named[0], named[1])
@@ -131,9 +137,9 @@ def _of_copula(clause: Clause, subject: Phrase) -> Report | None:
     action = ""
     if named := _state(rest):
         state, footing = named
-    elif lex.is_participle(rest.first) and not rest.starts("(?:scheduled|planned|set) for"):
+    elif lex.is_participle(rest.first) and not rest.starts("(?:scheduled|planned|set) for|used"):
         state, action = DONE, lex.verb(rest.first)[0]
-        footing = _IN_PROJECT if action in _WORK - _EVERYDAY and len(rest) < 5 else _IF_KNOWN
+        footing = _IN_PROJECT if action in _WORK - _EVERYDAY and len(bare(rest)) < 3 else _IF_KNOWN
     else:
         return None
     if clause.mood is Mood.MUST or (clause.mood is Mood.WILL and state is DONE):
@@ -164,6 +170,8 @@ def _of_object(clause: Clause) -> Report | None:
     if verb in ("start", "begin"):
         thing = rest.without(r"(?:work(?:ing)? )?on")
         return Report(thing, STARTED, _IN_PROJECT if thing[:2].has("the") else _IF_KNOWN)
+    if verb == "wait" and "still" in clause.adverbs and rest.starts("(?:on|for) the"):
+        return Report(rest[1:], PENDING, _IN_PROJECT)
     if verb == "work" and rest.first == "on" and clause.form is Form.ING:
         return Report(rest[1:], STARTED, Footing.NO_REQUEST)
     definite = not rest.starts(rf"an?|some|another|{PREPOSITION}")
@@ -194,7 +202,8 @@ def _resultative(clause: Clause) -> Report | None:
 def _to_do(clause: Clause, rest: Phrase) -> Report | None:
     verb = clause.verb
     states = lex.THINKING | lex.words("avoid have stay keep feel try")
-    if clause.past or (verb in states and verb != "ask") or rest.starts("sure"):
+    attends = verb in ("attend", "present", "fly") or (verb == "give" and rest.starts("an?"))
+    if clause.past or (verb in states and verb != "ask") or attends or rest.starts("sure"):
         return None
     if clause.whole.has("still|next(?! time)|yet"):
         footing = _ALONE
@@ -202,7 +211,7 @@ def _to_do(clause: Clause, rest: Phrase) -> Report | None:
         footing = _IF_KNOWN if clause.predicate.starts("should") else Footing.NO_REQUEST
     else:
         footing = _IN_PROJECT if verb in _WORK - _EVERYDAY else _IF_KNOWN
-    return Report(rest.without("on|with"), PENDING, footing, verb)
+    return Report(rest.without("on|with") if verb in LIGHT else clause.rest, PENDING, footing, verb)
 
 
 def _not_done(clause: Clause, rest: Phrase) -> Report | None:
@@ -216,5 +225,7 @@ def _not_done(clause: Clause, rest: Phrase) -> Report | None:
         return Report(rest, PENDING, _ALONE, action) if rest.has("until") and verb != "wait" else None
     if not clause.perfect and not (clause.past and verb in lex.FINISHING):
         return None
-    is_work = verb in _WORK or not action
-    return Report(rest, PENDING, _ALONE if is_work and clause.whole.has("yet|still") else _IF_KNOWN, action)
+    if verb in _WORK - _EVERYDAY | {"do", "start"} or clause.rest.starts("a?round to"):
+        footing = _ALONE if clause.whole.has("yet|still") else _IN_PROJECT
+        return Report(rest, PENDING, footing if not rest.starts("an?|any|much") else _IF_KNOWN, action)
+    return Report(rest, PENDING, _IF_KNOWN, action)

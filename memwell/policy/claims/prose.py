@@ -9,12 +9,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from memwell.policy.claims.claim import Aside
 from memwell.policy.claims.lexicon import either
 from memwell.policy.claims.phrase import QUOTED, Phrase
 
 MAX_CHARACTERS = 20_000
+MAX_SENTENCES = 200
 MAX_SENTENCE = 600
 
 PASTED = "quoted or pasted text"
@@ -83,9 +85,9 @@ class Sentence:
 def sentences(message: str) -> list[Sentence | Aside]:
     """The message's own sentences, in order, with an aside for each part that is left out."""
     text = message[:MAX_CHARACTERS]
-    parts = list(_parts(text))
+    parts = list(islice(_parts(text), MAX_SENTENCES + 1))
     found: list[Sentence | Aside] = []
-    for index, (start, part) in enumerate(parts):
+    for index, (start, part) in enumerate(parts[:MAX_SENTENCES]):
         if isinstance(part, Aside):
             found.append(part)
             continue
@@ -96,8 +98,8 @@ def sentences(message: str) -> list[Sentence | Aside]:
         if reason := _rest_is_foreign(part.text, phrase, following):
             return [*found, Aside(text[start:], reason, asks=True)]
         found.append(part)
-    if len(message) > MAX_CHARACTERS:
-        found.append(Aside("", f"only the first {MAX_CHARACTERS:,} characters are read"))
+    if len(message) > MAX_CHARACTERS or len(parts) > MAX_SENTENCES:
+        found.append(Aside("", "the rest of a very long message is not read for claims"))
     return found
 
 

@@ -41,7 +41,7 @@ _KEEP_IN_MIND = (
 _HEDGE = r"i (?:think|guess|believe|suppose|reckon|feel like|would say)(?: that)?"
 _FRANK = r"i (?:have to|must|should) (?:say|admit|mention|add)(?: that| ,)?|the (?:thing|truth) is(?: that| ,)?|i changed my mind [,:-]"
 _SUPPOSED, _REPORTED = "a supposition", "someone else's words"
-_SUPPOSES = r"if|unless|suppose|supposing|assuming|imagine|in case|in theory"
+_SUPPOSES = r"if|unless|suppose|supposing|assuming|imagine|in case|in theory|for (?:example|instance)"
 
 
 def read_message(text: str, now: datetime) -> list[Statement | Aside]:

@@ -56,7 +56,7 @@ def deadline(clause: Clause, setting: Setting) -> list[Statement]:
 def _stage(clause: Clause, setting: Setting, *, moved: bool) -> str | None:
     """What the clause's deadline is for: "filing" in "the filing deadline", "" if it doesn't say."""
     dates_it = moved or not dated(clause.rest, setting.now)[1].skip("now|set|planned|scheduled")
-    nouns = [(clause.subject, rf"{_DEADLINE}|{_MILESTONE}" if dates_it else _DEADLINE)]
+    nouns = [(clause.subject.before(":"), rf"{_DEADLINE}|{_MILESTONE}" if dates_it else _DEADLINE)]
     if moved or clause.verb in ("be", "have", "get", "set", "give", "face"):
         nouns.append((clause.rest, _DEADLINE))
     for noun, pattern in nouns:
@@ -72,7 +72,7 @@ def _stage(clause: Clause, setting: Setting, *, moved: bool) -> str | None:
 def _delivers(clause: Clause, setting: Setting) -> bool:
     """Whether the date is for the work as a whole: "We launch on 3 May", "It's due in March"."""
     action = dated(clause.action, setting.now)[1]
-    if action.fits(rf"(?:wants?|needs?|expects?) (?:{_IT_ALL})(?: done| ready| finished)?"):
+    if action.fits(rf"(?:wants?|needs?|expects?) (?:{_IT_ALL})(?: \S+)?"):
         return clause.whole.has("by|before")
     if clause.by_speaker:
         has_until = clause.predicate.starts("have (?:got )?(?:until|till)")
@@ -117,7 +117,7 @@ def _happening(clause: Clause, head: Phrase, setting: Setting, *, moved: bool) -
     if not clause.by_speaker and clause.subject.low != "there":
         known = clause.subject.starts("my|our|the") and (placed or clause.verb != "be")
         return clause.subject if moved or known else None
-    if clause.verb in lex.LIKING | lex.DISLIKING | lex.THINKING:
+    if clause.verb in lex.LIKING | lex.DISLIKING | lex.THINKING - {"see"}:
         return None
     if clause.verb == "be" and clause.by_speaker:
         return rest if placed else None

@@ -12,15 +12,15 @@ from memwell.policy.claims.cues import PREPOSITION, Setting, bare, dated, points
 from memwell.policy.claims.grammar import Clause, Mood, parse
 from memwell.policy.claims.lexicon import Form
 from memwell.policy.claims.phrase import Phrase
-from memwell.policy.claims.progress import PENDING, STARTED, report
+from memwell.policy.claims.progress import LIGHT, PENDING, STARTED, report
 from memwell.records import Category
 
 _WAITS_FOR = (
     r"(?:blocked|held up|stuck|dependent|contingent) (?:by|on|until)|waiting (?:on|for)"
     r"|depends? on|until|once|after(?! all)|as soon as"
 )
+_MOST_ITEMS = 20
 _AND = r", and|,|and|as well as|plus"
-_LIGHT = lex.FINISHING | {"", "start", "begin", "work"}  # verbs that add nothing to a task's name
 _SINGULAR = {"are": "is", "were": "was", "have": "has", "need": "needs", "remain": "remains"}
 
 
@@ -31,16 +31,20 @@ def tasks(clause: Clause, setting: Setting) -> list[Statement]:
         return []
     ahead = found.state in (PENDING, STARTED)
     when = dated(clause.whole, setting.now)[0] if ahead else None
-    if clause.rest.starts("due") and not when:
+    if clause.verb == "be" and clause.rest.starts("due") and not when:
         return []  # "due to the rain"
     # A date makes a duty or a state firm enough to stand alone.
     firm = when and (clause.mood is Mood.MUST or found.footing is not Footing.RECORD)
     footing = Footing.NOTHING if firm else found.footing
     listing = bare(found.items.before(rf"(?:, )?(?:{_WAITS_FOR}|before|so that|so)"))
     items = _coordinated(listing, clause)
+    is_subject = listing.first == clause.subject.first and not clause.by_speaker
     statements = []
     for item in items:
-        action, thing = _action(item, found.action, first=item is items[0])
+        if is_subject:
+            action, thing = found.action, item
+        else:
+            action, thing = _action(item, found.action, first=item is items[0])
         thing = dated(thing, setting.now)[1]
         statement = stated(
             clause,
@@ -56,7 +60,7 @@ def tasks(clause: Clause, setting: Setting) -> list[Statement]:
         if len(items) > 1:
             own_verb = len(thing) < len(item) and action != found.action
             text = _alone(clause, listing, item, own_verb=own_verb and bool(found.action))
-            statement = replace(statement, text=text, quote=item.text)
+            statement = replace(statement, text=text, quote=item.text, listed=True)
         if setting.heading and not clause.whole.has(":"):
             statement = replace(statement, text=f"{setting.heading.capitalize()}: {statement.text}")
         statements.append(statement)
@@ -73,18 +77,18 @@ def _coordinated(listing: Phrase, clause: Clause) -> list[Phrase]:
         fresh = part.first in lex.DETERMINERS or part.first in lex.VERBS
         if before[1:].has(PREPOSITION) and not fresh:  # "send it to Ann and Bob"
             return [listing]
-    return parts or [listing]
+    return parts if 0 < len(parts) <= _MOST_ITEMS else [listing]
 
 
 def _action(item: Phrase, shared: str, *, first: bool) -> tuple[str, Phrase]:
     """A task's verb and object. An item may bring its own verb: "…and book the hall"."""
     base, form = lex.verb(item.first)
-    if len(item) > 1 and (shared in _LIGHT or not first) and base not in lex.DETERMINERS:
+    if len(item) > 1 and (shared in LIGHT or not first) and base not in lex.DETERMINERS:
         has_object = item.words[1] in lex.DETERMINERS or (item[1:2].is_name and base in lex.VERBS)
         listed_verb = base in lex.VERBS and (form is Form.ING or (form is Form.BASE and not first))
         if has_object or listed_verb:
-            return ("" if base in _LIGHT else base), item[1:]
-    return ("" if shared in _LIGHT else shared), item
+            return ("" if base in LIGHT else base), item[1:]
+    return ("" if shared in LIGHT else shared), item
 
 
 def _alone(clause: Clause, listing: Phrase, item: Phrase, *, own_verb: bool) -> str:
@@ -98,6 +102,8 @@ def _alone(clause: Clause, listing: Phrase, item: Phrase, *, own_verb: bool) -> 
 
 
 def _prerequisites(clause: Clause) -> tuple[str, ...]:
+    if clause.by_speaker and clause.verb == "wait":
+        return ()
     for part in (clause.lead, clause.predicate):
         if awaited := bare(part.cut(_WAITS_FOR)[2]):
             return tuple(item.text for item in _thing(awaited).split(_AND))
@@ -116,7 +122,7 @@ def _dependant(clause: Clause, first: list[Statement]) -> list[Statement]:
         text=f"Still to come: {later.text}",
         quote=later.text,
         value=_thing(later).text,
-        action=own.verb if is_task and own.verb not in _LIGHT else "",
+        action=own.verb if is_task and own.verb not in LIGHT else "",
         footing=first[0].footing if is_task else Footing.RECORD,
         depends_on=tuple(task.value for task in first),
     )

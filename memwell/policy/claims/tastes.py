@@ -41,7 +41,10 @@ _FAVOURITE = (
     r"(?:my|our) (?:\S+ )?(?:least )?(?:(?:favou?rite|preferred|go-to|usual|default|ideal)"
     r"(?P<role>.*?)|(?P<kind>.+?) of choice|preference|first choice)(?: for (?P<use>.+))?"
 )
-_AT_TIMES = rf"{RECURRING}|\w+days|weekends|nights|evenings|mornings|after|before|more than"
+_STANDING = (
+    rf"due to|because of|for \S+ reasons|without getting|{RECURRING}"
+    r"|\w+days|weekends|nights|evenings|mornings|afternoons|(?:after|before|more than) \d\S*"
+)
 
 
 def constraint(clause: Clause, setting: Setting) -> list[Statement]:
@@ -62,6 +65,8 @@ def constraint(clause: Clause, setting: Setting) -> list[Statement]:
     value = bare(clause.rest).text
     if _is_barred(clause):
         return [stated(clause, Category.CONSTRAINT, "a constraint", value=value, negated=True)]
+    if clause.mood is Mood.CAN and "only" in clause.adverbs and _is_limit(clause):
+        return [stated(clause, Category.CONSTRAINT, "a constraint", value=f"only {value}")]
     if clause.mood is Mood.CAN and clause.verb in _BODILY and clause.whole.has("again|now"):
         fields = {"value": value, "footing": Footing.RECORD, "change": True}
         return [stated(clause, Category.FACT, "lifts a constraint", **fields)]
@@ -69,19 +74,22 @@ def constraint(clause: Clause, setting: Setting) -> list[Statement]:
 
 
 def _is_barred(clause: Clause) -> bool:
+    if clause.verb == "be":
+        rest = clause.rest
+        unable = rest.starts("unable") or (clause.negated and rest.starts("allowed|able"))
+        return unable and rest.has(rf"{_STANDING}|{either(_BODILY)}")
+    if clause.mood is Mood.MUST and clause.verb == "avoid":
+        return True
+    return clause.negated and clause.mood in (Mood.CAN, Mood.MUST) and _is_limit(clause)
+
+
+def _is_limit(clause: Clause) -> bool:
     """Whether "can't" names a standing limit. In "I can't find the file" it doesn't."""
     verb, rest = clause.verb, clause.rest
-    if clause.mood is Mood.MUST and verb == "avoid":
-        return True
-    standing = rest.has(rf"due to|because of|for \S+ reasons|without getting|{_AT_TIMES}")
-    if verb == "be":
-        unable = rest.starts("unable") or (clause.negated and rest.starts("allowed|able"))
-        return unable and (standing or rest.has(either(_BODILY)))
-    if not clause.negated or clause.mood not in (Mood.CAN, Mood.MUST):
-        return False
     if verb in lex.THINKING or verb in ("stand", "bear", "wait", "help", "imagine"):
         return False
-    return standing or verb in _BODILY or (verb in ("have", "take", "handle") and _is_kind(rest))
+    takes_in = verb in _BODILY or (verb in ("have", "take", "handle") and _is_kind(rest))
+    return takes_in or rest.has(_STANDING)
 
 
 def preference(clause: Clause, setting: Setting) -> list[Statement]:
@@ -119,6 +127,8 @@ def _attitude(clause: Clause) -> tuple[Phrase, bool] | None:
     verb, rest = clause.verb, clause.rest
     if clause.mood is Mood.WOULD and not clause.negated and verb != "prefer":
         return (rest, True) if "rather" in clause.adverbs else None
+    if verb == "be" and (sort := rest.match(r"(?:\S+ )?(?:more of |much of )?an? (?P<it>\S+) person")):
+        return sort["it"], True
     if verb in lex.LIKING | lex.DISLIKING:
         return rest, verb in lex.LIKING
     if clause.negated and verb in ("stand", "bear", "abide", "stomach", "care", "tolerate"):
@@ -142,7 +152,7 @@ def _habit(clause: Clause) -> tuple[Phrase, bool] | None:
     verb, rest, mood = clause.verb, clause.rest, clause.mood
     marked = clause.habitual or clause.negated
     if verb in ("want", "need", "require") or mood in (Mood.WANT, Mood.WILL, Mood.WOULD):
-        acts = verb in ("want", "need") or verb not in lex.THINKING | lex.PASSING
+        acts = verb in _PICKING | {"want", "need"} or verb not in lex.THINKING | lex.PASSING
         return (rest, True) if marked and acts and clause.present and _is_kind(rest) else None
     if not clause.present or mood not in (Mood.PLAIN, Mood.HABIT, Mood.FORMER):
         return None
@@ -162,7 +172,7 @@ def _favourite(clause: Clause) -> list[Statement]:
     """ "My favourite X is Y", "Y is my go-to"."""
     if clause.verb != "be" or clause.past or clause.mood is not Mood.PLAIN:
         return []
-    rest = bare(clause.rest).skip("now|still|not")
+    rest = bare(clause.rest).skip(either(lex.ADVERBS | {"definitely", "not"}))
     for label, value in ((clause.subject, rest), (rest, clause.subject)):
         if (found := label.match(_FAVOURITE)) and value and not points_at_context(value):
             parts = choice(clause, value)
@@ -178,7 +188,8 @@ def _effect(clause: Clause) -> list[Statement]:
     subject, rest = clause.subject, clause.rest
     if not clause.verb or not subject or not clause.present or clause.mood is not Mood.PLAIN:
         return []
-    cleft = subject.has(rf"i (?:\S+ )?{either(lex.LIKING | lex.DISLIKING)}")
+    attitude = rf"i (?:\S+ )?{either(lex.LIKING | lex.DISLIKING)}|i (?:usually|always|normally) \S+"
+    cleft = subject.has(attitude) or (rest.starts(rf"what (?:{attitude})") and subject.is_name)
     affects = rest.starts("me") or rest[:5].has(r"(?:to|for|with) me|my (?:thing|cup of tea|style)")
     particular = subject.starts(either(lex.PRONOUNS | lex.DETERMINERS)) or subject.has("you|your")
     if not cleft and (particular or not affects):

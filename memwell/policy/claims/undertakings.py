@@ -24,7 +24,7 @@ _SUSTAINED = lex.words(
     """build rebuild develop create make design redesign write rewrite produce direct edit cut shoot
     film record compose launch open start plan organize organise arrange coordinate prepare run lead
     manage handle cater renovate restore migrate implement draft translate research represent defend
-    work put set train study"""
+    work put set roll train study"""
 )
 # With "the", these describe one task of a project: "I'm writing the captions".
 _PIECEWORK = frozenset().union(*lex.ACHIEVING, lex.words("work start edit cut record put")) - {
@@ -42,6 +42,7 @@ _NAMING = "called|named|titled"
 _QUOTATION_MARKS = "\"“”'‘’"
 _MY_PROJECT = (
     rf"(?:my|our) (?:(?:new|current|next|latest|main|big|side) )+{UNDERTAKING}|(?:my|our) project"
+    r"|(?:what|the \S+(?: that)?) (?:i am|we are) (?:working on|building)"
 )
 _IN_CHARGE = (
     r"in charge of|responsible for|in the middle of|(?:hired|asked|booked|commissioned) to \S+"
@@ -69,7 +70,7 @@ def project(clause: Clause, setting: Setting) -> list[Statement]:
         Category.PROJECT,
         "a project",
         value=name,
-        purpose=noun.text,
+        purpose=(clause.rest if clause.by_speaker and not when else noun).text,
         footing=Footing.NOTHING if firm else Footing.NO_REQUEST,
         relations=((USER, "works_on", name),),
     )
@@ -122,14 +123,17 @@ def _under_way(clause: Clause) -> Phrase | None:
     idiom = (verb == "work" and rest.first != "on") or (verb == "make" and not rest.starts("an?"))
     if not (ongoing or intended) or gerund or idiom:
         return None
+    if (verb in _SUSTAINED or verb == "do") and (whole := thing.after(r"the (?:\S+ ){1,3}for(?= an? )")):
+        return whole  # "doing the flowers for a wedding"
     if verb not in _SUSTAINED:
         # A verb outside the common stock belongs to a trade: "I'm upholstering a sofa".
-        telling = verb not in lex.VERBS or rest.before(NOUN_END).has(rf"{UNDERTAKING}$")
+        named = rest.before(NOUN_END).has(rf"{UNDERTAKING}$|new") and verb not in lex.PASSING
+        telling = (verb not in lex.VERBS or named) and verb not in lex.CONSUMING
         return rest if ongoing and telling and rest.starts("an?") else None
     if thing.starts("the|our|this"):
         head = thing[1:].before(NOUN_END)
-        whole = head.has(rf"{UNDERTAKING}$|new") or head[:1].is_name or verb not in _PIECEWORK
-        return thing if whole and ongoing else None
+        entire = head.has(rf"{UNDERTAKING}$|new") or head[:1].is_name or verb not in _PIECEWORK
+        return thing if entire and ongoing else None
     return thing if thing.starts("an?|my") or thing[:1].is_name else None
 
 

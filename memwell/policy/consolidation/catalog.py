@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain, islice
 
 from memwell.policy.claims.claim import Statement
 from memwell.policy.consolidation.drafts import draft
@@ -22,7 +23,7 @@ class Catalog:
         self._records, self._save = records, save
         known = [r for r in records.values() if r.status is Status.ACTIVE and "handles" in r.details]
         known.sort(key=_order)
-        self._postings: defaultdict[str, list[str]] = defaultdict(list)
+        self._postings: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for record in known:
             self._index(record)
         self._drafted = _order(known[-1]) if known else 0
@@ -52,7 +53,8 @@ class Catalog:
 
     def near(self, handles: Iterable[str], at: datetime) -> list[Record]:
         """The records that have one of these handles and were not over by `at`, newest first."""
-        ids = {id_ for key in handles for id_ in self._postings.get(key, ())[-_PER_HANDLE:]}
+        newest = (islice(reversed(self._postings.get(key, {})), _PER_HANDLE) for key in handles)
+        ids = set(chain.from_iterable(newest))
         found = [r for r in map(self.get, ids) if r and r.status_at(at) is Status.ACTIVE]
         return sorted(found, key=recency, reverse=True)
 
@@ -62,7 +64,7 @@ class Catalog:
 
     def _index(self, record: Record) -> None:
         for key in (*record.details.get("handles", ()), "#" + record.category):
-            self._postings[key].append(record.id)
+            self._postings[key][record.id] = None
 
 
 def _order(record: Record) -> int:

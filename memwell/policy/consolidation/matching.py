@@ -1,4 +1,4 @@
-"""Whether other words mean a known task, as "finished the captions" means "add captions to reel 2"."""
+"""Whether other words mean a known task, as "the titles are done" means "add titles to reel 2"."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def task_fit(task: Record, draft: Record) -> int:
     # Fewer words: they must be about the task's own noun, not "the login" in "tests for the login".
     if _within(said, known | old_verb) and any(_has(old.core | old_verb, key) for key in said):
         return 2
-    # More words, or less the name of the process: "Stripe payments" for "payment integration".
+    # More words, or less the name of the process: "the guest seats" for "seat allocation".
     process = keys(" ".join(w for w in old.wording.split()[1:] if w.endswith(_PROCESS_ENDINGS)))
     head = new.head - idle or new.core - idle
     return int(_within(known - process or known, said | new_verb) and _within(head, known))

@@ -110,7 +110,7 @@ def _continues_work(statement: Statement) -> bool:
 def _about_whole(statement: Statement, projects: Projects) -> Statement:
     """A date or a state given for the project itself is its deadline, or its end."""
     name, category = statement.project, statement.category
-    if not name or category not in (Category.TASK, Category.EVENT, Category.DEADLINE):
+    if not name or statement.listed or category not in (Category.TASK, Category.EVENT, Category.DEADLINE):
         return statement
     it = category is Category.TASK and statement.due and not keys(statement.value)
     if not it and not projects.is_named_by(statement.value, name):

@@ -1,4 +1,4 @@
-"""Which project a phrase means: "an AI-powered SaaS product" is later "my SaaS project"."""
+"""Which project a phrase means: "a solar-powered kiln" is later "my kiln project"."""
 
 from __future__ import annotations
 

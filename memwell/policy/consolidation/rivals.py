@@ -74,7 +74,7 @@ def departs(decision: Record, preference: Record, project: Keys) -> Evidence:
         return Evidence.NONE
     if usual.value == value_keys(decision.details.get("replaces", "")):
         return Evidence.STRONG
-    # A preference "for automation projects" holds for those, and says nothing of this one.
+    # A preference "for small scripts" holds for those, and says nothing of this one.
     limit = usual.purpose - GENERIC
     occasions = preference.details.get("purpose", "").endswith("s")
     elsewhere = (occasions or chosen.purpose) and not limit & (project | chosen.purpose)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ from memwell.records import Category, Record
 
 Keys = frozenset[str]
 
+_WILL = re.compile(r"\b(?:a|the|my|his|her|their) will\b", re.IGNORECASE)  # the noun, not the modal
 _FILLER = frozenset(
     terms(
         """really very quite pretty always usually normally generally still new current use using
@@ -25,6 +27,8 @@ _FILLER = frozenset(
 def key_list(text: str) -> tuple[str, ...]:
     """The terms that carry a phrase's meaning, in order. "Allergy" meets "allergic"."""
     kept = [term for term in terms(text) if term not in _FILLER]
+    if _WILL.search(text):
+        kept.append("will")
     return tuple(term.removesuffix("i") if len(term) > 5 else term for term in kept)
 
 

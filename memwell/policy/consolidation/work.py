@@ -47,7 +47,7 @@ def admit_task(catalog: Catalog, statement: Statement, said: Said, *, sure: bool
         ended = catalog.retire(repeated(event, new), said.at)
         return Decision(Action.UPDATE, "the event is cancelled", ended)
     unfounded = statement.footing is Footing.PROJECT and not statement.project
-    if unfounded or statement.footing is Footing.RECORD or not keys(new.details["title"]):
+    if unfounded or statement.footing is Footing.RECORD or not keys(f"{statement.action} {statement.value}"):
         return None
     working_on = statement.state is TaskState.IN_PROGRESS and statement.footing is Footing.NO_REQUEST
     if working_on and not statement.project and statement.value.lower().startswith("the "):
