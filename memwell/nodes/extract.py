@@ -17,8 +17,8 @@ from langchain_core.runnables import Runnable
 from langchain_core.utils.json import parse_json_markdown
 
 from memwell.nodes.flow import ask, run
-from memwell.policy.extracted import CLAIMABLE
 from memwell.policy.claims.claim import USER, Claim
+from memwell.policy.extracted import CLAIMABLE
 from memwell.records import Category, Record, Said, TaskState
 
 _MOST_CHARACTERS = 4000  # of each message
@@ -63,8 +63,8 @@ Reply with JSON only: {{"claims": [...]}}, empty if there is nothing. Each claim
 quote: the user's exact words, copied from one message: the shortest sentence or clause that says it
 category: one of {", ".join(CLAIMABLE)}
 subject: "user", or the name of the person it is about
-attribute: if it has one value at a time, its name in English (home, employer, name, database), else ""
-value: the thing liked, chosen or to be done, or the project's name. For a known task, its title
+attribute: if it has one value at a time, its English name (home, employer, database), else ""
+value: the thing liked, chosen or to be done, or a project's name. For a known task, its title
 negated: true if the value is disliked or no longer holds
 project: the project it is confined to, by its known name if it has one, else ""
 state: for a task, one of {", ".join(TaskState)}, else ""

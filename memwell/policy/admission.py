@@ -77,7 +77,9 @@ class Admission:
             return [Decision(Action.IGNORE, "the extractor's quote was not said")]
         said, quote = found
         parts = (quote, claim.text, claim.subject, claim.attribute, claim.value, claim.project)
-        if self._scanner.refuses("\n".join([*filter(None, parts), *map(" ".join, claim.relations)])):
+        if self._scanner.refuses(
+            "\n".join([*filter(None, parts), *map(" ".join, claim.relations)])
+        ):
             return [Decision(Action.REJECT, "it holds a secret", text=quote)]
         if reason := objection(claim, quote, said.text) or self._overlap(said, quote):
             return [Decision(Action.IGNORE, reason, text=quote)]
@@ -108,7 +110,9 @@ def _readings(said: Said, kind: Kind | None, now: datetime) -> list[Statement]:
     text, read = said.text, read_message(said.text, now)
     found = [item for item in read if isinstance(item, Statement)]
     constraint = any(statement.category is Category.CONSTRAINT for statement in found)
-    category = _CATEGORIES.get(kind or Kind.LONG_TERM, Category.CONSTRAINT if constraint else Category.FACT)
+    category = _CATEGORIES.get(
+        kind or Kind.LONG_TERM, Category.CONSTRAINT if constraint else Category.FACT
+    )
     when = find_when(text[:1000], now) if kind in (Kind.TASK, Kind.SHORT_TERM) else None
     plain = Statement(
         quote=text,
@@ -120,7 +124,9 @@ def _readings(said: Said, kind: Kind | None, now: datetime) -> list[Statement]:
     )
     # The rules' reading lets the text supersede, close a task or carry a date.
     ruled = [*found, *found[0].otherwise] if len(found) == len(read) == 1 else []
-    fitting = [s for s in ruled if kind in (None, Kind.WORKING, KINDS.get(s.category, Kind.LONG_TERM))]
+    fitting = [
+        s for s in ruled if kind in (None, Kind.WORKING, KINDS.get(s.category, Kind.LONG_TERM))
+    ]
     return [
         replace(
             statement,

@@ -20,10 +20,12 @@ _OPENING = either(
 )
 _CONTINUES = (
     rf"(?:{_OPENING} )*(?:continue|resume|carry on|keep (?:going|working)|get back to|back to"
-    r"|pick (?:\S+ ){0,3}up(?= where| from|$)|pick up (?:work )?on|catch me up|bring me up to speed)"
+    r"|pick (?:\S+ ){0,3}up(?= where| from|$)|pick up (?:work )?on|catch me up"
+    r"|bring me up to speed)"
 )
 _ASKS_WHERE = (
-    r"where (?:were|are|was) (?:we|i)(?! [^wo])|where (?:did|had|do) (?:we|i) (?:leave|left|stop|get to|stand)"
+    r"where (?:were|are|was) (?:we|i)(?! [^wo])|where (?:did|had|do) (?:we|i) (?:leave|left|stop"
+    r"|get to|stand)"
     r"|where (?:we|i) (?:left off|stopped)|what (?:were|was) (?:we|i) (?:doing|working on)"
 )
 _OF_THIS_TEXT = (
@@ -153,8 +155,8 @@ def _open_task(task: Record, by_id: dict[str, Record], now: datetime) -> str:
 def _contradictions(records: list[Record], checkpoint: Checkpoint, now: datetime) -> list[str]:
     """Changes made elsewhere after the checkpoint, to things that it knew."""
     return [
-        f"The checkpoint is older than a change made on {show_date(changed.astimezone(now.tzinfo))}: "
-        f'"{record.text}". Say so, and ask which holds.'
+        f"After the checkpoint was saved, on {show_date(changed.astimezone(now.tzinfo))}, the user "
+        f'said elsewhere: "{record.text}". The two disagree: say so, and ask which holds.'
         for record in records
         if record.sources
         and record.version > 1

@@ -13,7 +13,8 @@ from datetime import datetime, tzinfo
 
 from memwell.policy.claims import lexicon as lex
 from memwell.policy.claims.claim import USER, Claim, Statement
-from memwell.policy.claims.grammar import Clause, clauses
+from memwell.policy.claims.clauses import clauses
+from memwell.policy.claims.grammar import Clause
 from memwell.policy.claims.phrase import QUOTED
 from memwell.policy.claims.prose import PASTED, Sentence, sentences
 from memwell.policy.claims.reader import doubt, is_anothers_taste
@@ -43,7 +44,9 @@ def locate(quote: str, batch: Sequence[Said]) -> tuple[Said, str] | None:
     if not terms(quote):
         return None
     pattern = re.compile(r"\s+".join(map(re.escape, words)), re.IGNORECASE)
-    return next(((said, m[0]) for said in reversed(batch) if (m := pattern.search(said.text))), None)
+    return next(
+        ((said, m[0]) for said in reversed(batch) if (m := pattern.search(said.text))), None
+    )
 
 
 def objection(claim: Claim, quote: str, message: str) -> str | None:
@@ -68,7 +71,9 @@ def objection(claim: Claim, quote: str, message: str) -> str | None:
 def _unmeant(clause: Clause, claim: Claim) -> str | None:
     if claim.category is Category.INSTRUCTION and (clause.lead or clause.whole.has("you")):
         return None  # an order may be put as a question, or hang on a condition
-    if is_anothers_taste(clause) or (clause.subject.has(lex.either(lex.PEOPLE)) and claim.category is Category.PREFERENCE):
+    if is_anothers_taste(clause) or (
+        clause.subject.has(lex.either(lex.PEOPLE)) and claim.category is Category.PREFERENCE
+    ):
         return "someone else's taste"
     return doubt(clause)
 
@@ -105,7 +110,7 @@ def as_statement(claim: Claim, said: Said, quote: str, zone: tzinfo) -> Statemen
 
 
 def _due(claim: Claim, quote: str, now: datetime) -> datetime | None:
-    """The quote's date by our own reading, which beats a model's arithmetic, or else the claim's."""
+    """The quote's date by our reading, which beats a model's arithmetic, or else the claim's."""
     if claim.due is None and claim.category is Category.TASK:
         return None
     if when := find_when(quote, now, ahead=claim.due is None or claim.due.date() >= now.date()):

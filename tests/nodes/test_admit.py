@@ -47,9 +47,9 @@ def test_facts_are_stored_and_found_when_the_embedder_fails_on_one(open_services
     services = open_services(embeddings=embeddings)
     say(services, "I play the cello. I own a kayak. I speak Basque.")
     services.background.flush()
+    assert len(active(services)) == 3
     for word in ("cello", "kayak", "Basque"):
-        hits = Retriever(services).rank(ADA, word).block(500).hits
-        assert any(hit.record and word in hit.record.text for hit in hits)
+        assert word in Retriever(services).rank(ADA, word).block(500).text
 
     broken.clear()
     embeddings.seen.clear()

@@ -19,7 +19,8 @@ ARTICLE = r"(?:an?|the|my|our|this|some)"
 WHY = r"(?:, )?(?:because|since|due to|owing to|as (?:i|we|it|they|he|she|you))|, as|, which|[;(-]"
 NOUN_END = rf"{PREPOSITION}|{either(lex.SUBORDINATORS | lex.SPEAKER)}|that|which|who|where|[,;:()-]"
 RECURRING = (
-    r"(?:every|each) (?:other |single |\d+ |two |three |few )?(?:\w*day|week|fortnight|month|quarter"
+    r"(?:every|each) (?:other |single |\d+ |two |three |few )?(?:\w*day|week|fortnight|month"
+    r"|quarter"
     r"|year|morning|afternoon|evening|night|weekend|hour|shift|sprint|session)s?"
     r"|(?:once|twice|\S+ times) (?:a|per|every) (?:day|week|fortnight|month|quarter|year)"
     r"|(?:on|at) (?:\w+days|weekends)"
@@ -42,13 +43,17 @@ _DEICTIC = (
     r"|the (?:first|second|third|last|other|previous|same) (?:one|option|version|answer)"
 )
 _TRAILING = (
-    r"(?:now|nowadays|instead|anymore|any more|any longer|these days|after all|too|as well|a lot|yet"
+    r"(?:now|nowadays|instead|anymore|any more|any longer|these days|after all|too|as well|a lot"
+    r"|yet"
     r"|very much|so much|at all|again|though|already|first|next|best|most|more|better|in general"
-    r"|from now on|going forward|everywhere|please|today|yesterday|(?:last|this) (?:\S+day|week|month|morning|night)"
+    r"|from now on|going forward|everywhere|please|today|yesterday|(?:last|this) (?:\S+day|week"
+    r"|month|morning|night)"
     r"|earlier|,)"
 )
 _SCOPING = "for|on|in|of|within|regarding|with(?= this)"
-_USING = r"(?:to )?(?:use|using|go(?:ing)? (?:with|for)|stick(?:ing)? (?:with|to))|to have|having"
+_USING = (
+    r"to (?:use|have)|using|having|(?:to go|going) (?:with|for)|(?:to stick|sticking) (?:with|to)"
+)
 
 
 @dataclass(frozen=True, slots=True)

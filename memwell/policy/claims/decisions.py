@@ -36,10 +36,19 @@ _CHOOSING = {
     "select": "",
 }
 # These also have everyday senses, so they choose only when their object is a name or an option.
-_LOOSELY_CHOOSING = {"go": "for", "pick": "", "adopt": "", "commit": "to", "lock": "in", "stay": "with"}
+_LOOSELY_CHOOSING = {
+    "go": "for",
+    "pick": "",
+    "adopt": "",
+    "commit": "to",
+    "lock": "in",
+    "stay": "with",
+}
 _SWITCHING = lex.words("switch swap migrate change move replace")
 _DROPPING = lex.words("drop ditch")
-_IN_GENERAL = r"in general|everywhere|everything|by default|from now on|(?:all|every) .*\S+s?$|as my"
+_IN_GENERAL = (
+    r"in general|everywhere|everything|by default|from now on|(?:all|every) .*\S+s?$|as my"
+)
 _ONLY_HERE = (
     r"(?:(?:just|only) (?:for|on|in|applies to)|specific to) (?:this|that|the|my)"
     rf"|(?:for|on) (?:this|that) (?:{UNDERTAKING}|one) only|an? (?:one-off|exception)"
@@ -126,7 +135,9 @@ def _picked(clause: Clause) -> Phrase | None:
         target = rest if rest.has("from") or verb in ("replace", "swap") else rest.cut("to")[2]
         plain = verb == "switch" or (verb == "migrate" and rest.starts("to|from"))
         return target if plain or (verb != "migrate" and options_in(target.text)) else None
-    if verb in ("decide", "settle", "agree", "choose") and (clause.negated or clause.form is Form.ING):
+    if verb in ("decide", "settle", "agree", "choose") and (
+        clause.negated or clause.form is Form.ING
+    ):
         return None  # not yet
     for verbs in (_CHOOSING, _LOOSELY_CHOOSING):
         if verb not in verbs or (verbs[verb] and not rest.starts(verbs[verb])):

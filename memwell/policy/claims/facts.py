@@ -57,7 +57,9 @@ def fact(clause: Clause, setting: Setting) -> list[Statement]:
     statement = stated(clause, Category.FACT, _REASON, **fields)
     if verb in lex.ENDING and (clause.completed or verb == "quit"):
         ended = rest.without(r"up|(?:my job|working) (?:at|for)").without("using|eating|drinking")
-        return [replace(statement, value=ended.text, negated=True, change=True, footing=Footing.RECORD)]
+        return [
+            replace(statement, value=ended.text, negated=True, change=True, footing=Footing.RECORD)
+        ]
     if verb == "be":
         return [] if clause.past else _identity(statement, rest)
     if verb == "use" and rest.is_name and not clause.negated:
@@ -65,7 +67,9 @@ def fact(clause: Clause, setting: Setting) -> list[Statement]:
     footing = _possession(clause, rest) if owns else _practice(clause, rest)
     if footing is None:
         return []
-    return [replace(statement, footing=footing, confidence=0.9 if footing is Footing.NOTHING else 0.7)]
+    return [
+        replace(statement, footing=footing, confidence=0.9 if footing is Footing.NOTHING else 0.7)
+    ]
 
 
 def _possession(clause: Clause, rest: Phrase) -> Footing | None:
@@ -92,7 +96,7 @@ def _practice(clause: Clause, rest: Phrase) -> Footing | None:
     if verb in ("get", "feel"):  # "I get seasick on boats", but not "I get the idea"
         typical = rest.has("when|in|on|around|easily") and not rest.starts("an?|the|like|that")
         return Footing.NO_REQUEST if typical else None
-    particular = rest.starts("the|that") or clause.subject.low != "i" or clause.borrowed
+    particular = verb in lex.UNCHANGING - {"read"} or clause.subject.low != "i" or clause.borrowed
     return None if particular or verb in lex.THINKING | lex.PASSING else Footing.NO_REQUEST
 
 
@@ -147,6 +151,11 @@ def standing(clause: Clause) -> list[Statement]:
     action = "be" if category is Category.FACT else ""
     return [
         Statement(
-            quote=role, text=f"I am {role}", category=category, value=role, action=action, reason=_REASON
+            quote=role,
+            text=f"I am {role}",
+            category=category,
+            value=role,
+            action=action,
+            reason=_REASON,
         )
     ]

@@ -1,4 +1,4 @@
-"""A shallow parse of English: a sentence into clauses, a clause into subject, verb and the rest.
+"""A shallow parse of English: a clause into its lead, subject, verb and the rest.
 
 It leans on the closed word classes and on word order, so it needs no tagger and works on nouns
 that it has never seen. What it can't parse comes out without a verb, and no rule fires on it.
@@ -45,13 +45,12 @@ _MOODS = {
     for word in listing.split()
 }
 _PUNCTUATION = lex.words(", ; : - ( )")
-_BOUNDARIES = lex.COORDINATORS | lex.words(", ; : - whereas while though although however because")
 _OPEN_ADJUNCT = lex.PREPOSITIONS | lex.SUBORDINATORS
-_FINITE = (lex.AUXILIARIES - lex.words("do did have had will"))  # these need a subject
+_FINITE = lex.AUXILIARIES - lex.words("do did have had will")  # these need a subject
 _BEFORE_NOUN = lex.DETERMINERS | lex.PREPOSITIONS | lex.words("'s and ,")
-_AFTER_VERB = lex.DETERMINERS | lex.PRONOUNS | lex.OBJECT_PRONOUNS | {"to"}
+AFTER_VERB = lex.DETERMINERS | lex.PRONOUNS | lex.OBJECT_PRONOUNS | {"to"}
 _ING_ADJECTIVES = lex.words("pending outstanding ongoing missing remaining willing unwilling")
-_BARE_STATE = lex.words("done pending outstanding complete due ready underway blocked wip todo")
+BARE_STATE = lex.words("done pending outstanding complete due ready underway blocked wip todo")
 _FILLER = (
     rf"{either(lex.OPENERS - {'no', 'good', 'great', 'right'})}|[,;:()-]|by the way|thank you"
     r"|just so you know|for (?:the record|context|reference|what it is worth)|heads up"
@@ -66,12 +65,11 @@ _FRONTED = (
     r"|this time(?: a?round)?|henceforth|tomorrow|today|tonight|yesterday"
     r"|(?:next|this|last|every|each) (?:\w+day|week|weekend|month|year|morning|evening|night)"
 )
-_PLURAL_VERB = r"(?:\S+ )?(?:are|were|have|need|remain)"
-_MOST_BOUNDARIES = 24  # tried in one sentence
 _INVERTED = (
     rf"{either(lex.AUXILIARIES - lex.HAVE - {'do'})} (?:not )?"
     rf"{either(lex.PRONOUNS | lex.DETERMINERS)}|(?:do|have|has) (?:not )?{either(lex.PRONOUNS)}"
-    rf"|{either(lex.QUESTION_WORDS - {'when'})}(?! i | we | is (?:left|still|remaining)\b.*(?: is| :))"
+    rf"|{either(lex.QUESTION_WORDS - {'when'})}(?! i | we | is (?:left|still|remaining)\b.*(?: is"
+    rf"| :))"
     rf"|when {either(lex.AUXILIARIES)}|any (?:\S+ )?(?:ideas?|tips|suggestions|advice|thoughts)"
 )
 
@@ -144,29 +142,9 @@ class Clause:
         return self.form in (Form.PAST, Form.PARTICIPLE) and self.mood is Mood.PLAIN
 
 
-def clauses(sentence: str) -> list[Clause]:
-    """The main clauses of a sentence. Subordinate ones stay inside theirs."""
-    phrase = Phrase(sentence)
-    found: list[Clause] = []
-    start = 0
-    boundaries = [(at, word) for at, word in enumerate(phrase.words) if word in _BOUNDARIES]
-    for at, word in boundaries[:_MOST_BOUNDARIES]:
-        left = parse(phrase[start:at], found[-1] if found else None)
-        joins = word not in ("yet", "so", "plus") or phrase[at - 1 :].starts(r", \S+|\S+ \S+ (?:i|we|the|please|can)")
-        if joins and left.verb and _starts_clause(left, word, phrase[at + 1 :]):
-            found.append(left)
-            start = at + 1
-    last = parse(phrase[start:], found[-1] if found else None)
-    if sentence.rstrip("!. ").endswith(("?", "？")) and not any(c.question for c in found):
-        last = replace(last, question=True)
-    if found and last.verb in ("be", "have", "do") and not last.rest and last.negated:
-        last = replace(last, verb=found[-1].verb, rest=found[-1].rest)  # "A is done, B isn't"
-    return [*found, last]
-
-
 def parse(phrase: Phrase, previous: Clause | None = None) -> Clause:
     """One clause. With no subject of its own, it shares that of the `previous` one."""
-    whole = _trim(phrase)
+    whole = trim(phrase)
     lead, body = _front(whole)
     question = body.starts(_INVERTED)
     at = None if body.first in lex.SUBORDINATORS else _verb_position(body)
@@ -183,7 +161,8 @@ def parse(phrase: Phrase, previous: Clause | None = None) -> Clause:
     return clause
 
 
-def _trim(phrase: Phrase) -> Phrase:
+def trim(phrase: Phrase) -> Phrase:
+    """The phrase less openers such as "oh, and", and closing punctuation."""
     phrase = phrase.skip(_FILLER)
     while phrase.last in _PUNCTUATION - {")", ":"}:
         phrase = phrase[:-1]
@@ -212,7 +191,9 @@ def _adjunct_length(body: Phrase) -> int:
     if not opens and not body.starts(r"being|due to|now that|(?:every|each|any) time|anytime"):
         return 0
     skip = 3 if body.starts(r"now that|\S+ time") else 2
-    before, mark, _ = body[skip:].cut(r"[,:]|i|we|please|always|never|let us|(?:can|could) you|it (?:is|will)")
+    before, mark, _ = body[skip:].cut(
+        r"[,:]|i|we|please|always|never|let us|(?:can|could) you|it (?:is|will)"
+    )
     return skip + len(before) if mark else 0
 
 
@@ -229,7 +210,9 @@ def _verb_position(body: Phrase) -> int | None:
         return start
     if finite is None and start and words[start - 1] in ("always", "never"):
         # "Always italicise titles" is an order; "Always good to hear" is not.
-        adjective = words[start] in lex.PREPOSITIONS or body[start + 1 :].starts("to|for|when|and|of|$")
+        adjective = words[start] in lex.PREPOSITIONS or body[start + 1 :].starts(
+            "to|for|when|and|of|$"
+        )
         return None if adjective else start
     for at in range(1, len(words) if finite is None else finite):
         if words[at] in lex.SPEAKER and words[at - 1] == "and":
@@ -238,7 +221,7 @@ def _verb_position(body: Phrase) -> int | None:
             return at
     if finite is not None:
         return finite
-    return next((at for at, w in enumerate(words) if at and (w in _BARE_STATE or w == "'s")), None)
+    return next((at for at, w in enumerate(words) if at and (w in BARE_STATE or w == "'s")), None)
 
 
 def _is_auxiliary(word: str, at: int, words: list[str]) -> bool:
@@ -257,15 +240,17 @@ def _opens_with_verb(words: list[str], finite: int | None) -> bool:
     if finite is not None and len(words) > 2:
         is_verb = word in lex.VERBS and lex.verb(word)[1] is not Form.ING
         linked = not (lex.SUBORDINATORS | lex.PRONOUNS).isdisjoint(words[1:finite])
-        takes = following in _AFTER_VERB - {"to"} or (following == "to" and words[2] in lex.VERBS)
+        takes = following in AFTER_VERB - {"to"} or (following == "to" and words[2] in lex.VERBS)
         return finite == 0 or (is_verb and (takes or linked))
     if finite is not None or word in ("be", "been"):
         return not finite
-    if words[-1] in _BARE_STATE and following not in _AFTER_VERB:
+    if words[-1] in BARE_STATE and following not in AFTER_VERB:
         return False
+    if word == "needs" and following == "to":
+        return True
     if word in lex.VERBS:
         later_verb = any(_is_plural_verb(words, at) for at in range(2, min(len(words), 4)))
-        return lex.VERBS[word][1] is not Form.THIRD and (following in _AFTER_VERB or not later_verb)
+        return lex.VERBS[word][1] is not Form.THIRD and (following in AFTER_VERB or not later_verb)
     closed = word in _BEFORE_NOUN or word.endswith("s")
     return not closed and following in (lex.DETERMINERS - {"that"}) | {"me", "out", "up"}
 
@@ -274,7 +259,9 @@ def _is_plural_verb(words: list[str], at: int) -> bool:
     """Whether a bare verb agrees with a plural before it, as in "notifications now work"."""
     before = next((word for word in reversed(words[:at]) if not lex.is_adverb(word)), "")
     plural = before.endswith("s") and before not in lex.PREPOSITIONS | lex.DETERMINERS | {"us"}
-    is_verb = lex.VERBS.get(words[at], ("", None))[1] is Form.BASE or words[at + 1 : at + 2] == ["me"]
+    is_verb = lex.VERBS.get(words[at], ("", None))[1] is Form.BASE or words[at + 1 : at + 2] == [
+        "me"
+    ]
     return is_verb and (plural or before in ("people", "children"))
 
 
@@ -287,8 +274,8 @@ def _is_finite_verb(words: list[str], at: int, *, sure: bool) -> bool:
     agrees = form in (Form.THIRD, Form.PAST) or _is_plural_verb(words, at) or following == "me"
     if sure:
         reports = base in lex.REPORTING and following not in lex.AUXILIARIES
-        return agrees and (following in _AFTER_VERB or reports)
-    return agrees and following not in _BARE_STATE
+        return agrees and (following in AFTER_VERB or reports)
+    return agrees and following not in BARE_STATE
 
 
 def _verb_group(clause: Clause) -> Clause:
@@ -322,7 +309,7 @@ def _main_verb(clause: Clause, at: int, adverbs: set[str]) -> Clause:
     word = words[at]
     verb, form = lex.verb(word)
     # Notes leave out the copula: "Captions done".
-    elided = word in _BARE_STATE and bool(clause.subject) and adverbs.issuperset(words[:at])
+    elided = word in BARE_STATE and bool(clause.subject) and adverbs.issuperset(words[:at])
     if elided or word in lex.BE or word == "'s":
         verb, form = "be", Form.BASE
         if clause.predicate[at + 1 :].starts("(?:still |really |just )?(?:not(?! only)|no longer)"):
@@ -360,7 +347,7 @@ def _chained_mood(words: list[str], at: int, mood: Mood) -> Mood | None:
     """The mood that a verb such as "need" or "decide" lends to the infinitive after it."""
     base, form = lex.verb(words[at])
     infinitive = words[at + 1 : at + 4]
-    if infinitive[:1] in (["not"], ["yet"], ["still"]) and base != "decide":
+    if infinitive[:1] in (["not"], ["yet"], ["still"]):
         infinitive = infinitive[1:]
     if infinitive[:1] != ["to"] or len(infinitive) < 2 or infinitive[1] in lex.DETERMINERS:
         return None
@@ -377,71 +364,10 @@ def _shares_subject(previous: Clause, clause: Clause) -> bool:
     """Whether "… and work at Acme" goes on with the same subject, and is not an order."""
     if clause.lead or previous.question or clause.question:
         return False
+    joined = Phrase(previous.whole.through(clause.whole[:1]))[-2:].first in ("and", "but")
+    if not previous.by_speaker and not joined and clause.predicate.first not in lex.AUXILIARIES:
+        return False
     if not clause.imperative:
         return clause.form is not Form.ING or clause.predicate.first in lex.AUXILIARIES
     asks = clause.rest.has("me|your") or clause.verb in ("recommend", "suggest", "help", "explain")
-    if previous.subject.last in lex.SPEAKER:
-        return not asks
-    return Phrase(previous.whole.through(clause.whole[:1]))[-2:].first == "and"
-
-
-def _starts_clause(left: Clause, boundary: str, after: Phrase) -> bool:
-    """Whether a new main clause begins after this comma or conjunction."""
-    body = _trim(after)
-    if (
-        boundary == "because"
-        or not body
-        or left.whole.words.count("(") > left.whole.words.count(")")
-    ):
-        return False
-    if left.subject.last in ("who", "which"):
-        return False
-    if boundary == ":" and not body.starts("i|we"):
-        return False
-    if boundary in ("while", "though", "although") and body.first in lex.PRONOUNS:
-        return boundary != "while"
-    right = parse(body)
-    if right.question:
-        return (
-            not body.starts("which|who|whose|where") or body[1:].first in lex.AUXILIARIES - lex.BE
-        )
-    if not right.verb:
-        return False
-    if not right.subject:
-        return _starts_predicate(left, right, boundary)
-    if right.lead.has(",") and right.lead.first in lex.PREPOSITIONS and boundary == ",":
-        return False
-    if right.subject.first in lex.PRONOUNS:
-        return True
-    if boundary in ("and", ",") and _may_be_noun(left) and right.predicate.starts(_PLURAL_VERB):
-        return False
-    # "tea and coffee, but cake is…": a list only starts a clause where the last one is complete.
-    complete = left.verb == "be" and not left.by_speaker
-    if right.subject.has("but|so|[;:-]|that|which|who|i|we") and len(right.subject) > 1:
-        return False
-    if not complete and right.subject.has(",|and"):
-        return False
-    return right.predicate.first in lex.AUXILIARIES or complete or bool(right.rest)
-
-
-def _may_be_noun(clause: Clause) -> bool:
-    """Whether it may be the first half of a subject: "Tax returns | and invoices are done"."""
-    finite = clause.predicate.first in lex.AUXILIARIES or clause.subject.first in lex.PRONOUNS
-    has_object = clause.rest.first in _AFTER_VERB - {"to"} or clause.rest.first in _BARE_STATE
-    return not finite and not has_object
-
-
-def _starts_predicate(left: Clause, right: Clause, boundary: str) -> bool:
-    """Whether a verb after a conjunction is a second main verb."""
-    if right.verb == "like" and boundary == ",":
-        return False
-    if right.lead.has("please") or right.predicate.first in lex.AUXILIARIES or right.adverbs:
-        return right.form is not Form.ING or right.predicate.first in lex.AUXILIARIES
-    if right.form is Form.ING or not right.rest or (left.imperative and boundary in ("and", ",")):
-        return False
-    if right.verb in lex.LIKING | lex.DISLIKING:
-        return True
-    if left.mood is not Mood.PLAIN and right.imperative and boundary in ("and", ","):
-        return False  # "need to call Sam and book the hall" is one clause with two tasks
-    linked = right.rest.first in _AFTER_VERB | lex.PREPOSITIONS - {"of"}
-    return linked or right.rest[:1].is_name or right.mood is not Mood.PLAIN
+    return not asks

@@ -24,17 +24,25 @@ _ONWARD = (
     r"|by default|henceforth|at all times|as a rule|under (?:any|no) circumstances"
 )
 _EACH_TIME = r"whenever|(?:every|each|any) time|anytime|unless i|(?:before|after) you"
+_ON_ASKING = (
+    r"(?:when|if) (?:i|we|you) (?:ask|say|send|mention|paste|share|give|request|write|answer|reply"
+    r"|suggest)"
+)
 _OFTEN = r"daily|weekly|monthly|fortnightly|quarterly|nightly"
 _REPORTS = r"summar(?:y|ies)|(?:update|report|digest|reminder|recap|rundown|briefing|check-in)s?"
 _REPLIES = r"answers|replies|responses|explanations|(?:every|each) (?:answer|reply|response)"
 _THIS_THREAD = (
-    r"(?:for|in|during|throughout) (?:the rest of )?(?:this|our) (?:chat|conversation|thread|session)"
+    r"(?:for|in|during|throughout) (?:the rest of )?(?:this|our) (?:chat|conversation|thread"
+    r"|session)"
     r"|for now|for today"
 )
-_ONE_OFF = lex.words("write create make generate build design draft plan list find explain calculate")
+_ONE_OFF = lex.words(
+    "write create make generate build design draft plan list find explain calculate"
+)
 _ANSWERING = lex.words(
     """use include add mention suggest recommend give send ask write show put apologize apologise
-    explain repeat quote cite list start end open answer reply translate summarize summarise recap say"""
+    explain repeat quote cite list start end open answer reply translate summarize summarise recap
+    say"""
 )
 # Advice and encouragement are orders too, but about the listener's own life.
 _ADVISING = lex.words(
@@ -42,7 +50,8 @@ _ADVISING = lex.words(
 )
 _LISTENER = (
     r"yourself|us|you (?:need|want|feel|love|go|get|have|are|can|do$)|(?:give|keep it) up|never$"
-    rf"|your (?!(?:\S+ )?(?:{_REPLIES}|answer|sources?|reasoning|work\S*|steps|code|output|tone)\b)\S+"
+    rf"|your (?!(?:\S+ )?(?:{_REPLIES}|answer|sources?|reasoning|work\S*|steps|code|output"
+    rf"|tone)\b)\S+"
 )
 
 
@@ -53,7 +62,9 @@ def instruction(clause: Clause, setting: Setting) -> list[Statement]:
         return []
     # In "write a job that runs every day", it is the job that recurs.
     main = bare(order.rest.before(r"that|which|who|why|how|where|what|whether|if|so|:"))
-    for_thread = clause.whole.has(_THIS_THREAD) and (order.verb in _ANSWERING or order.verb == "keep")
+    for_thread = clause.whole.has(_THIS_THREAD) and (
+        order.verb in _ANSWERING or order.verb == "keep"
+    )
     standing = for_thread or _is_marked(clause, order) or _recurs(order, main)
     if not standing and not _sets_manner(order):
         return []
@@ -100,7 +111,12 @@ def _order(clause: Clause) -> Clause | None:
 def _is_advice(clause: Clause, order: Clause) -> bool:
     if order.form is not lex.Form.BASE or order.perfect or order.action.starts("been|feel free"):
         return True
-    if not order.verb or not order.rest or order.action.has(_LISTENER) or clause.lead.has(_LISTENER):
+    if (
+        not order.verb
+        or not order.rest
+        or order.action.has(_LISTENER)
+        or clause.lead.has(_LISTENER)
+    ):
         return True
     return order.verb in _ADVISING and not order.rest.starts("me")
 
@@ -110,8 +126,7 @@ def _is_marked(clause: Clause, order: Clause) -> bool:
     lead = clause.lead
     if order.adverbs & {"always", "never", "ever", "longer"} or _names_the_user(order):
         return True
-    asking = r"(?:when|if) (?:i|we|you) (?:ask|say|send|mention|paste|share|give|request|write|answer|reply|suggest|are not sure|do not know)"
-    if lead.has(rf"{_ONWARD}|{_EACH_TIME}|{RECURRING}") or lead.starts(asking):
+    if lead.has(rf"{_ONWARD}|{_EACH_TIME}|{RECURRING}") or lead.starts(_ON_ASKING):
         return True
     return lead.starts(r"(?:when|before|after) \S+ing") and not points_at_context(order.rest)
 

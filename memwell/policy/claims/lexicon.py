@@ -74,12 +74,12 @@ UNDERTAKINGS = words(
 )
 PEOPLE = words(
     """wife husband partner spouse girlfriend boyfriend fiance fiancee mother mum mom father dad
-    parent son daughter child children kid baby toddler brother sister sibling aunt uncle cousin niece
-    nephew grandmother grandma grandfather grandpa grandson granddaughter friend neighbour neighbor
-    roommate flatmate colleague coworker teammate client customer student patient family manager
-    boss supervisor lead assistant cofounder co-founder mentor coach tutor teacher advisor adviser
-    doctor gp dentist therapist lawyer solicitor accountant agent landlord landlady editor producer
-    director paralegal chef contact dog cat puppy kitten pet horse rabbit"""
+    parent son daughter child children kid baby toddler brother sister sibling aunt uncle cousin
+    niece nephew grandmother grandma grandfather grandpa grandson granddaughter friend neighbour
+    neighbor roommate flatmate colleague coworker teammate client customer student patient family
+    manager boss supervisor lead assistant cofounder co-founder mentor coach tutor teacher advisor
+    adviser doctor gp dentist therapist lawyer solicitor accountant agent landlord landlady editor
+    producer director paralegal chef contact dog cat puppy kitten pet horse rabbit"""
 )
 # Roles that several people hold at once, so that a second name does not replace the first.
 PLURAL_ROLES = words(
@@ -107,6 +107,13 @@ PASSING = words(
 CONSUMING = words("use eat drink go buy watch wear play read")  # their object says it all
 ENDING = words("quit stop leave sell give")
 
+# Verbs of work that goes on for some time.
+SUSTAINED = words(
+    """build rebuild develop create make design redesign write rewrite produce direct edit cut shoot
+    film record compose launch open start plan organize organise arrange coordinate prepare run lead
+    manage handle cater renovate restore migrate implement draft translate research represent defend
+    work put set roll train study"""
+)
 # Verbs that bring a piece of work to its end. Each line is one way of doing so.
 ACHIEVING = [
     words(line)
@@ -129,34 +136,34 @@ ACHIEVING = [
 FINISHING, MAKING = ACHIEVING[:2]
 CONCLUDING = frozenset().union(*ACHIEVING[:-2])  # checking or revising a thing does not end it
 
-_IRREGULAR = """become became become, begin began begun, bear bore borne, break broke broken,
-    bring brought, build built, buy bought, catch caught, choose chose chosen, come came come,
-    cut cut, deal dealt, do did done, draw drew drawn, drink drank drunk, drive drove driven,
-    eat ate eaten, fall fell fallen, feed fed, feel felt, find found, fly flew flown,
-    forget forgot forgotten, get got gotten, give gave given, go went gone, grow grew grown,
-    have had, hear heard, hold held, keep kept, know knew known, lay laid, lead led, leave left,
-    lend lent, let let, lose lost, make made, mean meant, meet met, pay paid, proofread proofread, put put,
-    quit quit, read read, rebuild rebuilt, redo redid redone, rewrite rewrote rewritten,
-    ride rode ridden, ring rang rung, run ran run, say said, see saw seen, sell sold, send sent,
-    set set, shoot shot, sing sang sung, sit sat, sleep slept, speak spoke spoken, spend spent,
-    stand stood, stick stuck, swear swore sworn, swim swam swum, take took taken, teach taught,
-    tell told, think thought, understand understood, wake woke woken, wear wore worn, win won,
-    write wrote written"""
+_IRREGULAR = """become became become, begin began begun, bear bore borne, break broke broken, bring
+    brought, build built, buy bought, catch caught, choose chose chosen, come came come, cut cut,
+    deal dealt, do did done, draw drew drawn, drink drank drunk, drive drove driven, eat ate eaten,
+    fall fell fallen, feed fed, feel felt, find found, fly flew flown, forget forgot forgotten, get
+    got gotten, give gave given, go went gone, grow grew grown, have had, hear heard, hold held,
+    keep kept, know knew known, lay laid, lead led, leave left, lend lent, let let, lose lost, make
+    made, mean meant, meet met, pay paid, proofread proofread, put put, quit quit, read read,
+    rebuild rebuilt, redo redid redone, rewrite rewrote rewritten, ride rode ridden, ring rang rung,
+    run ran run, say said, see saw seen, sell sold, send sent, set set, shoot shot, sing sang sung,
+    sit sat, sleep slept, speak spoke spoken, spend spent, stand stood, stick stuck, swear swore
+    sworn, swim swam swum, take took taken, teach taught, tell told, think thought, understand
+    understood, wake woke woken, wear wore worn, win won, write wrote written"""
 _REGULAR = words(
-    """abandon accept act address adhere adopt advise agree aim allow analyze analyse answer appeal
-    apply appreciate attach attend bake base block bore bother calculate cancel care cater change
-    chase cite clean coach compare consider consult continue convert cook coordinate copy correct
-    cost decide defend define delete depend describe design direct disagree ditch double-check drop
-    edit end ensure expect explain export film flag focus follow format generate grade graduate greet
-    guess happen help highlight hope identify imagine improve include intend interest invite invoice
-    join label last lean learn limit list listen live look manage marry migrate mix move name need
-    note notify offer open opt own paint paraphrase ping plan play postpone practice practise present
-    pretend print proceed produce provide push quote rebrand recommend record redesign refactor refer
-    relocate rely remain remember remind remove render renovate rephrase replace reply report
-    represent require reschedule research respond restore retire round save scrap seem commit roll recap shelve descope arrive await point stress host  select show
-    sound spell standardize standardise start stay stop struggle study suffer suit summarize
-    summarise suppose swap switch talk tend thank train translate travel treat trigger try turn use
-    visit wait walk want warn watch wish wonder work"""
+    """abandon accept act address adhere adopt advise agree aim allow arrive await commit descope
+    host point recap roll shelve stress analyze analyse answer appeal apply appreciate attach attend
+    bake base block bore bother calculate cancel care cater change chase cite clean coach compare
+    consider consult continue convert cook coordinate copy correct cost decide defend define delete
+    depend describe design direct disagree ditch double-check drop edit end ensure expect explain
+    export film flag focus follow format generate grade graduate greet guess happen help highlight
+    hope identify imagine improve include intend interest invite invoice join label last lean learn
+    limit list listen live look manage marry migrate mix move name need note notify offer open opt
+    own paint paraphrase ping plan play postpone practice practise present pretend print proceed
+    produce provide push quote rebrand recommend record redesign refactor refer relocate rely remain
+    remember remind remove render renovate rephrase replace reply report represent require
+    reschedule research respond restore retire round save scrap seem select show sound spell
+    standardize standardise start stay stop struggle study suffer suit summarize summarise suppose
+    swap switch talk tend thank train translate travel treat trigger try turn use visit wait walk
+    want warn watch wish wonder work"""
 )
 
 

@@ -23,7 +23,11 @@ _CIRCUMSTANCES = [
     (r"(?:lives?|living|resides?|based|settled) in", "home", "lives_in"),
     (r"(?:moved|relocated)(?: back| house| over)?(?: from \S+(?: \S+)?)? to", "home", "lives_in"),
     (r"(?:works?|working|employed)(?: as an? \S+(?: \S+)?)? (?:at|for|by)", "employer", "works_at"),
-    (rf"joined|(?:started|got|took|accepted)(?: an?(?: new)? {_JOB}| working)? at", "employer", "works_at"),
+    (
+        rf"joined|(?:started|got|took|accepted)(?: an?(?: new)? {_JOB}| working)? at",
+        "employer",
+        "works_at",
+    ),
     (r"(?:works?|working) as(?: an?| the)?", "occupation", "works_as"),
     (r"(?:comes? )?from|grew up in|born in", "origin", "comes_from"),
     (r"(?:stud(?:y|ies|ying)|enrolled) at", "school", "studies_at"),
@@ -100,13 +104,28 @@ def about_another(clause: Clause, setting: Setting) -> list[Statement]:
     occupation = known and clause.verb == "be" and not clause.past and clause.rest.starts("an?")
     if health or occupation:
         fields = {"value": bare(clause.rest).text, "negated": clause.negated}
-        return [stated(clause, Category.FACT, _OF_ANOTHER, subject=person, relations=relations, **fields)]
+        return [
+            stated(
+                clause, Category.FACT, _OF_ANOTHER, subject=person, relations=relations, **fields
+            )
+        ]
     if not relations:
         return []
     # Of "my boss Ana loves jazz", only who she is concerns the user.
     subject, role = clause.subject.text.rstrip(","), relations[0][1].replace("_", " ")
     if relations[0][0] != USER:
-        return [stated(clause, Category.FACT, _OF_ANOTHER, quote=subject, text=subject, value=subject, subject=person, relations=relations)]
+        return [
+            stated(
+                clause,
+                Category.FACT,
+                _OF_ANOTHER,
+                quote=subject,
+                text=subject,
+                value=subject,
+                subject=person,
+                relations=relations,
+            )
+        ]
     statement = _holder(clause, Phrase(role), person, relations)
     return [replace(statement, quote=subject, text=f"{person} is my {role}", negated=False)]
 

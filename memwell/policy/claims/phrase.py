@@ -181,6 +181,8 @@ def _tokenize(source: str) -> tuple[Word, ...]:
             host, clitic = parts.groups()
             middle = end - len(clitic)
             full = "is" if clitic == "'s" and host in _TAKES_IS else _CLITICS.get(clitic, clitic)
+            if clitic in ("'s", "'d") and source.startswith((" got ", " been "), end):
+                full = "has" if clitic == "'s" else "had"
             tokens += [Word(_HOSTS.get(host, host), start, middle), Word(full, middle, end)]
         else:
             tokens.append(Word(low, start, end))

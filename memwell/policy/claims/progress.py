@@ -80,13 +80,15 @@ def _labelled(clause: Clause, heading: str) -> Report | None:
     for phrase in (clause.whole, clause.body):
         if left := phrase.after(_WHAT_IS_LEFT):
             return Report(left.without("to"), PENDING)
-    if found := clause.body.match(r"there (?:is|are) (?:still|only|just) (?P<it>.+) (?:to \S+|left)"):
+    if found := clause.body.match(
+        r"there (?:is|are) (?:still|only|just) (?P<it>.+) (?:to \S+|left)"
+    ):
         return Report(found["it"], PENDING, _IN_PROJECT)
     if found := clause.body.match(rf"that is (?P<it>the .+) (?:{_FINISHED})"):
         return Report(found["it"], DONE)
     label, _, items = clause.whole.cut("[:-]")
     if 0 < len(items) <= 3 and (named := _state(items.skip(_SOFTENER))):
-        return Report(label, PENDING if items.has("not") else named[0], named[1])
+        return Report(label, PENDING) if items.has("not") else Report(label, *named)
     if not items and not (clause.subject and clause.verb):
         label, items = Phrase(heading), clause.whole
     for pattern, state in _HEADINGS:
@@ -143,12 +145,16 @@ def _of_copula(clause: Clause, subject: Phrase) -> Report | None:
     else:
         return None
     if clause.mood is Mood.MUST or (clause.mood is Mood.WILL and state is DONE):
-        footing = _ALONE if "still" in clause.adverbs else _IN_PROJECT if footing is _ALONE else footing
+        footing = (
+            _ALONE if "still" in clause.adverbs else _IN_PROJECT if footing is _ALONE else footing
+        )
         return None if negated else Report(subject, PENDING, footing, action)
     if not negated:
         return Report(subject, state, footing, action) if clause.mood is Mood.PLAIN else None
     if state is DONE or rest.first == "started":
-        return Report(subject, PENDING, _ALONE if clause.whole.has("still|yet") else footing, action)
+        return Report(
+            subject, PENDING, _ALONE if clause.whole.has("still|yet") else footing, action
+        )
     return None
 
 
@@ -174,6 +180,8 @@ def _of_object(clause: Clause) -> Report | None:
         return Report(rest[1:], PENDING, _IN_PROJECT)
     if verb == "work" and rest.first == "on" and clause.form is Form.ING:
         return Report(rest[1:], STARTED, Footing.NO_REQUEST)
+    if verb in lex.SUSTAINED - _EVERYDAY and clause.form is Form.ING and rest.first == "the":
+        return Report(rest, STARTED, Footing.NO_REQUEST, verb)
     definite = not rest.starts(rf"an?|some|another|{PREPOSITION}")
     if verb in ("finish", "complete", "wrap", "finalize", "finalise") and definite:
         return Report(rest, DONE if clause.completed else STARTED)
@@ -191,7 +199,9 @@ def _resultative(clause: Clause) -> Report | None:
         return None if phrase.starts("so") else Report(found["it"], state)
     if clause.verb not in ("have", "get", "need"):
         return None
-    if found := clause.rest.match(r"(?P<it>.+?) (?:left|to do|to go|to finish|outstanding)(?: .*)?"):
+    if found := clause.rest.match(
+        r"(?P<it>.+?) (?:left|to do|to go|to finish|outstanding)(?: .*)?"
+    ):
         return Report(found["it"], PENDING, _ALONE if found["it"].first == "the" else _IN_PROJECT)
     if found := clause.rest.match(rf"(?P<it>.+) (?:{_FINISHED}|working|ready)(?: .*)?"):
         ahead = clause.verb == "need" or clause.mood is not Mood.PLAIN or clause.negated
@@ -222,10 +232,14 @@ def _not_done(clause: Clause, rest: Phrase) -> Report | None:
     action = "" if verb in ("start", "begin", "touch", "get") else verb
     rest = rest.without(r"(?:a?round )?to|on")
     if clause.mood is Mood.CAN:
-        return Report(rest, PENDING, _ALONE, action) if rest.has("until") and verb != "wait" else None
+        return (
+            Report(rest, PENDING, _ALONE, action) if rest.has("until") and verb != "wait" else None
+        )
     if not clause.perfect and not (clause.past and verb in lex.FINISHING):
         return None
     if verb in _WORK - _EVERYDAY | {"do", "start"} or clause.rest.starts("a?round to"):
         footing = _ALONE if clause.whole.has("yet|still") else _IN_PROJECT
-        return Report(rest, PENDING, footing if not rest.starts("an?|any|much") else _IF_KNOWN, action)
+        return Report(
+            rest, PENDING, footing if not rest.starts("an?|any|much") else _IF_KNOWN, action
+        )
     return Report(rest, PENDING, _IF_KNOWN, action)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from memwell.policy.claims.claim import Aside
-from memwell.policy.claims.lexicon import either
+from memwell.policy.claims.lexicon import VERBS, either
 from memwell.policy.claims.phrase import QUOTED, Phrase
 
 MAX_CHARACTERS = 20_000
@@ -30,7 +30,8 @@ _NOT_PROSE = re.compile(
     r"|(?:def|class|import|const|var|return) )|[{}]|[;(\[]\s*$|==|=>|^(?: {4}|\t)\s*[^-*•\d\s]"
 )
 _LETTER = re.compile(
-    r"\s*(?:(?:from|subject|sent|cc|user|assistant|system|human|ai):|dear \w|-+ ?(?:forwarded|original)"
+    r"\s*(?:(?:from|subject|sent|cc|user|assistant|system|human|ai):|dear \w|-+ ?(?:forwarded"
+    r"|original)"
     r"|begin forwarded|on .{5,80} wrote:)",
     re.IGNORECASE,
 )
@@ -40,8 +41,10 @@ _SENTENCE_END = re.compile(
     r"|(?P<end>[.!?…]+(?=\s|$)|[。！？]|\[REDACTED:[^\]\s]*\](?= [A-Z]))"
 )
 _ABBREVIATION = re.compile(
-    r"(?:\b(?:mrs?|ms|dr|prof|st|vs?|e\.g|i\.e|approx|no(?=\. \d)|inc(?=\. [a-z])|[ap]\.m(?=\. [a-z])"
-    r"|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)(?=\. \d))|(?-i:(?<![\w.])[A-Z](?=\. [A-Z]\.)))\.",
+    r"(?:\b(?:mrs?|ms|dr|prof|st|vs?|e\.g|i\.e|approx|no(?=\. \d)|inc(?=\. [a-z])"
+    r"|[ap]\.m(?=\. [a-z])"
+    r"|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)(?=\. \d))"
+    r"|(?-i:(?<![\w.])[A-Z](?=\. [A-Z]\.)))\.",
     re.IGNORECASE,
 )
 
@@ -53,12 +56,13 @@ _TEXT = either(
     """text email e-mail mail message letter note page webpage article post review comment essay
     paragraph sentence passage excerpt transcript document doc story poem lyrics bio draft thread
     tweet snippet output log readme memo statement testimony script dialogue quote content following
-    below"""
+    below site website blog forum pdf file manual wiki ticket"""
 )
 _SAID = either("says said writes wrote reads sent posted replied pasted copied forwarded texted")
 _INTRODUCES = (
     rf"{_WORK_ON_TEXT}|{_SAID}|(?:this|these|the|an?|my|his|her|their)(?: \S+){{0,3}} {_TEXT}s?"
     r"|(?:check|fix|edit|read|review|at|to|of|about|found|got|saw|continue|complete) this"
+    rf"|{_TEXT} from"
 )
 _HANDS_OVER = (
     rf"{_WORK_ON_TEXT}(?: \S+){{0,3}} (?:this|these|following|below)"
@@ -66,7 +70,7 @@ _HANDS_OVER = (
     r"|(?:pasted|pasting|copied|forwarding) (?:this|from|below)|ways? to say"
     rf"|here is what(?: \S+){{1,4}} {_SAID}"
 )
-_POINTS_BACK = rf"{_WORK_ON_TEXT}(?: \S+){{0,3}} (?:above|that|this)"
+_POINTS_BACK = rf"[^:<]*{_WORK_ON_TEXT}(?: \S+){{0,3}} (?:above|that|this)\b[^:<]*"
 _MAKE_BELIEVE = (
     r"(?:(?:please|now|ok|okay|so|,|let us|i want you to|can you) )*(?:pretend|imagine|suppose"
     r"|assume|role-?play|role play|act as|act like|hypothetically|you are (?:now )?(?:an?|my))"
@@ -91,11 +95,10 @@ def sentences(message: str) -> list[Sentence | Aside]:
         if isinstance(part, Aside):
             found.append(part)
             continue
-        phrase = Phrase(part.text)
-        following = parts[index + 1][1] if index + 1 < len(parts) else None
-        if following is None and phrase.has(_POINTS_BACK) and not phrase.has(":|<quote>"):
+        end, following = parts[index + 1] if index + 1 < len(parts) else (len(text), None)
+        if following is None and Phrase(part.text).fits(_POINTS_BACK):
             return [Aside(text, PASTED, asks=True)]
-        if reason := _rest_is_foreign(part.text, phrase, following):
+        if reason := _rest_is_foreign(part.text, following, "\n" in text[start:end]):
             return [*found, Aside(text[start:], reason, asks=True)]
         found.append(part)
     if len(message) > MAX_CHARACTERS or len(parts) > MAX_SENTENCES:
@@ -103,22 +106,26 @@ def sentences(message: str) -> list[Sentence | Aside]:
     return found
 
 
-def _rest_is_foreign(text: str, phrase: Phrase, following: Sentence | Aside | None) -> str | None:
+def _rest_is_foreign(text: str, following: Sentence | Aside | None, line_ends: bool) -> str | None:
+    """Why the message is not the user's own from this sentence on, if it is not."""
+    phrase = Phrase(text)
     if phrase.starts(_MAKE_BELIEVE):
         return "a supposition"
     if _LETTER.match(text):
         return PASTED
     before, colon, after = phrase.cut(":")
-    delimited = after.low == "<quote>" or (not after and isinstance(following, Aside))
-    if delimited or phrase.has(r"<quote>$|\[redacted\S+") or before.has("always|whenever|never"):
+    fenced = isinstance(following, Aside) and following.reason == PASTED
+    delimited = after.fits(r"<quote>|\[redacted\S+") or (
+        not after and (fenced or before.last == "<quote>")
+    )
+    own_list = before.starts(r"(?:i|we) (?:still )?(?:need|have) to")
+    if delimited or own_list or before.has("always|whenever|never"):
         return None
-    if (
-        colon
-        and before.has(_INTRODUCES)
-        and not before.starts(r"(?:i|we) (?:still )?(?:need|have) to")
-    ):
+    if colon and before.has(_INTRODUCES):
         return PASTED
-    return PASTED if following and phrase.has(_HANDS_OVER) else None
+    asks = text.endswith("?") or phrase.first == "please" or phrase.first in VERBS
+    points_ahead = line_ends and asks and phrase.has(r"(?:this|these)(?: \S+)?$|following|below")
+    return PASTED if following and (points_ahead or phrase.has(_HANDS_OVER)) else None
 
 
 def _parts(text: str) -> Iterator[tuple[int, Sentence | Aside]]:

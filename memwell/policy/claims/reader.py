@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
-from memwell.policy.claims import lexicon as lex
 from memwell.policy.claims import decisions, facts, people, schedule, tastes, undertakings
+from memwell.policy.claims import lexicon as lex
 from memwell.policy.claims.claim import HEDGED, USER, Aside, Footing, Statement
+from memwell.policy.claims.clauses import clauses
 from memwell.policy.claims.cues import Setting, stated
-from memwell.policy.claims.grammar import Clause, Mood, clauses, parse
+from memwell.policy.claims.grammar import Clause, Mood, parse
 from memwell.policy.claims.instructions import instruction
 from memwell.policy.claims.phrase import Phrase
 from memwell.policy.claims.prose import Sentence, sentences
@@ -36,12 +37,18 @@ _RULES: tuple[Rule, ...] = (
 )
 _KEEP_IN_MIND = (
     r"(?:(?:can|could) you |please |just )*(?:remember|note|(?:keep|bear) in mind|do not forget"
-    r"|you should know|(?:i want|i need) you to (?:know|remember))(?: that| [:,]| (?=i |my |we |our |the ))"
+    r"|you should know|(?:i want|i need) you to (?:know|remember))(?: that| [:,]| (?=i |my |we "
+    r"|our |the ))"
 )
 _HEDGE = r"i (?:think|guess|believe|suppose|reckon|feel like|would say)(?: that)?"
-_FRANK = r"i (?:have to|must|should) (?:say|admit|mention|add)(?: that| ,)?|the (?:thing|truth) is(?: that| ,)?|i changed my mind [,:-]"
+_FRANK = (
+    r"i (?:have to|must|should) (?:say|admit|mention|add)(?: that| ,)?|the (?:thing"
+    r"|truth) is(?: that| ,)?|i changed my mind [,:-]"
+)
 _SUPPOSED, _REPORTED = "a supposition", "someone else's words"
-_SUPPOSES = r"if|unless|suppose|supposing|assuming|imagine|in case|in theory|for (?:example|instance)"
+_SUPPOSES = (
+    r"if|unless|suppose|supposing|assuming|imagine|in case|in theory|for (?:example|instance)"
+)
 
 
 def read_message(text: str, now: datetime) -> list[Statement | Aside]:

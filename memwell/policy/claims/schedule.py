@@ -24,9 +24,7 @@ from memwell.records import Category
 _DEADLINE = r"deadline|cut-?off(?: date)?|(?:due|target|delivery|launch|completion|end|ship) date"
 _MILESTONE = r"(?:launch|release|go-live|delivery|handover|hand-?in|submission|opening)(?: day)?"
 _QUALIFIER = rf"{ARTICLE}|hard|firm|final|new|target|official|overall|strict|tight|big|real"
-_MOVED = (
-    r"(?:mov|postpon|reschedul|push|shift|extend|slipp|chang|bump)(?:ed|ing)|brought forward"
-)
+_MOVED = r"(?:mov|postpon|reschedul|push|shift|extend|slipp|chang|bump)(?:ed|ing)|brought forward"
 _FINISHING = (
     r"(?:launch|ship|release|deliver|finish|submit|open)(?:e?s|ing)?|go(?:es|ing)? live|aiming"
     r"|targeting|(?:hand|turn|send) it (?:in|over)|be (?:done|ready|live|finished)"
@@ -54,9 +52,10 @@ def deadline(clause: Clause, setting: Setting) -> list[Statement]:
 
 
 def _stage(clause: Clause, setting: Setting, *, moved: bool) -> str | None:
-    """What the clause's deadline is for: "filing" in "the filing deadline", "" if it doesn't say."""
+    """What a deadline is for: "filing" in "the filing deadline", "" if the clause doesn't say."""
     dates_it = moved or not dated(clause.rest, setting.now)[1].skip("now|set|planned|scheduled")
-    nouns = [(clause.subject.before(":"), rf"{_DEADLINE}|{_MILESTONE}" if dates_it else _DEADLINE)]
+    subject = clause.subject.before(":")
+    nouns = [(subject, _DEADLINE), *([(subject, _MILESTONE)] if dates_it else [])]
     if moved or clause.verb in ("be", "have", "get", "set", "give", "face"):
         nouns.append((clause.rest, _DEADLINE))
     for noun, pattern in nouns:
@@ -74,12 +73,12 @@ def _delivers(clause: Clause, setting: Setting) -> bool:
     action = dated(clause.action, setting.now)[1]
     if action.fits(rf"(?:wants?|needs?|expects?) (?:{_IT_ALL})(?: \S+)?"):
         return clause.whole.has("by|before")
-    if clause.by_speaker:
+    if clause.by_speaker and not clause.predicate.starts("needs|has"):
         has_until = clause.predicate.starts("have (?:got )?(?:until|till)")
         return has_until or action.fits(rf"(?:{_FINISHING})(?: (?:{_IT_ALL}))?")
     obliged = clause.mood is Mood.MUST and clause.whole.has("by|before")
     finishes = clause.rest.starts("due") or obliged or action.fits(_FINISHING)
-    return clause.subject.fits(_IT_ALL) and finishes
+    return (clause.subject.fits(_IT_ALL) or not clause.subject) and finishes
 
 
 def event(clause: Clause, setting: Setting) -> list[Statement]:
@@ -90,7 +89,9 @@ def event(clause: Clause, setting: Setting) -> list[Statement]:
     over = (clause.past or clause.perfect) and not (moved or (arranged and not clause.lead))
     if when is None or when.end <= setting.now or over:
         return []
-    if clause.whole.has("birthday|anniversary|born|you") or head[len(clause.lead) + 1 :].has(_EMBEDS):
+    if clause.whole.has("birthday|anniversary|born|you") or head[len(clause.lead) + 1 :].has(
+        _EMBEDS
+    ):
         return []
     what = _happening(clause, head, setting, moved=moved)
     if not what or len(what) > _LONGEST_EVENT:

@@ -101,6 +101,8 @@ def preference(clause: Clause, setting: Setting) -> list[Statement]:
     if found is None:
         return []
     thing, likes = found
+    if thing.starts("not|never"):  # "I prefer not to fly"
+        thing, likes = thing[1:], not likes
     parts = choice(clause, thing)
     value = Phrase(parts["value"])
     if not value or points_at_context(thing.before(r"(?:for|on|in) this")):
@@ -127,7 +129,9 @@ def _attitude(clause: Clause) -> tuple[Phrase, bool] | None:
     verb, rest = clause.verb, clause.rest
     if clause.mood is Mood.WOULD and not clause.negated and verb != "prefer":
         return (rest, True) if "rather" in clause.adverbs else None
-    if verb == "be" and (sort := rest.match(r"(?:\S+ )?(?:more of |much of )?an? (?P<it>\S+) person")):
+    if verb == "be" and (
+        sort := rest.match(r"(?:\S+ )?(?:more of |much of )?an? (?P<it>\S+) person")
+    ):
         return sort["it"], True
     if verb in lex.LIKING | lex.DISLIKING:
         return rest, verb in lex.LIKING

@@ -20,12 +20,6 @@ from memwell.policy.claims.lexicon import Form, either
 from memwell.policy.claims.phrase import Phrase
 from memwell.records import Category
 
-_SUSTAINED = lex.words(
-    """build rebuild develop create make design redesign write rewrite produce direct edit cut shoot
-    film record compose launch open start plan organize organise arrange coordinate prepare run lead
-    manage handle cater renovate restore migrate implement draft translate research represent defend
-    work put set roll train study"""
-)
 # With "the", these describe one task of a project: "I'm writing the captions".
 _PIECEWORK = frozenset().union(*lex.ACHIEVING, lex.words("work start edit cut record put")) - {
     "organize",
@@ -47,7 +41,9 @@ _MY_PROJECT = (
 _IN_CHARGE = (
     r"in charge of|responsible for|in the middle of|(?:hired|asked|booked|commissioned) to \S+"
 )
-_MEASURABLE = r"be (?:\S+ed$|\S*compliant|\S+-\S+|under|over|within|less|at (?:least|most)|no|in|\d\S*)"
+_MEASURABLE = (
+    r"be (?:\S+ed$|\S*compliant|\S+-\S+|under|over|within|less|at (?:least|most)|no|in|\d\S*)"
+)
 
 
 def project(clause: Clause, setting: Setting) -> list[Statement]:
@@ -64,7 +60,7 @@ def project(clause: Clause, setting: Setting) -> list[Statement]:
     name = _name(noun)
     if not name or points_at_context(noun) or (when and (when.end - setting.now).days < 2):
         return []
-    firm = clause.verb == "be" or (clause.verb in _SUSTAINED and clause.mood is Mood.PLAIN)
+    firm = clause.verb == "be" or (clause.verb in lex.SUSTAINED and clause.mood is Mood.PLAIN)
     statement = stated(
         clause,
         Category.PROJECT,
@@ -111,7 +107,7 @@ def _under_way(clause: Clause) -> Phrase | None:
         return None
     if verb in ("start", "begin") or (verb, rest.first) in (("take", "on"), ("kick", "off")):
         thing = rest.without(r"(?:work(?:ing)? )?on|off|to \S+")
-        if lex.verb(thing.first)[0] in _SUSTAINED:
+        if lex.verb(thing.first)[0] in lex.SUSTAINED:
             thing = thing[1:]
         begun = not clause.present and clause.mood is Mood.PLAIN
         return thing if begun and thing.starts(r"an?|(?:my|our) (?:own|first|new)") else None
@@ -123,9 +119,11 @@ def _under_way(clause: Clause) -> Phrase | None:
     idiom = (verb == "work" and rest.first != "on") or (verb == "make" and not rest.starts("an?"))
     if not (ongoing or intended) or gerund or idiom:
         return None
-    if (verb in _SUSTAINED or verb == "do") and (whole := thing.after(r"the (?:\S+ ){1,3}for(?= an? )")):
+    if (verb in lex.SUSTAINED or verb == "do") and (
+        whole := thing.after(r"the (?:\S+ ){1,3}for(?= an? )")
+    ):
         return whole  # "doing the flowers for a wedding"
-    if verb not in _SUSTAINED:
+    if verb not in lex.SUSTAINED:
         # A verb outside the common stock belongs to a trade: "I'm upholstering a sofa".
         named = rest.before(NOUN_END).has(rf"{UNDERTAKING}$|new") and verb not in lex.PASSING
         telling = (verb not in lex.VERBS or named) and verb not in lex.CONSUMING
@@ -140,7 +138,11 @@ def _under_way(clause: Clause) -> Phrase | None:
 def requirement(clause: Clause, setting: Setting) -> list[Statement]:
     """A project's aim and limits: "The budget is $4,000", "It must work offline"."""
     subject = clause.subject
-    if clause.past or clause.perfect or not subject.starts(r"it|the|our|my|all|every\S*|no|we|budget"):
+    if (
+        clause.past
+        or clause.perfect
+        or not subject.starts(r"it|the|our|my|all|every\S*|no|we|budget")
+    ):
         return []
     footing = Footing.NO_REQUEST if subject.first == "my" else Footing.PROJECT
     noun = subject.before(NOUN_END)

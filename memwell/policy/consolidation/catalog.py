@@ -21,7 +21,9 @@ class Catalog:
 
     def __init__(self, records: Mapping[str, Record], save: Callable[[Record], Record]) -> None:
         self._records, self._save = records, save
-        known = [r for r in records.values() if r.status is Status.ACTIVE and "handles" in r.details]
+        known = [
+            r for r in records.values() if r.status is Status.ACTIVE and "handles" in r.details
+        ]
         known.sort(key=_order)
         self._postings: defaultdict[str, dict[str, None]] = defaultdict(dict)
         for record in known:

@@ -48,10 +48,15 @@ def settle(catalog: Catalog, record: Record, at: datetime, *, reaffirmed: bool =
 
 
 def confine(catalog: Catalog, project: str | None, at: datetime) -> Record | None:
-    """Settle the latest departure, as the decision is for its project only. Gives the preference."""
+    """Settle the latest departure as an exception. Gives the preference, which stands."""
     for conflict in catalog.of_category(Category.CONFLICT, at):
         general = catalog.get(conflict.derived_from[-1]) if conflict.derived_from else None
-        if general and not general.project and conflict.project and project in (None, conflict.project):
+        if (
+            general
+            and not general.project
+            and conflict.project
+            and project in (None, conflict.project)
+        ):
             catalog.retire(conflict, at)
             return general
     return None
@@ -61,7 +66,9 @@ def _departures(catalog: Catalog, decision: Record) -> list[tuple[Record, Eviden
     """The general preferences that a project's decision goes against."""
     if decision.category is not Category.DECISION or not decision.project:
         return []
-    near = catalog.near([*decision.details["handles"], f"#{Category.PREFERENCE}"], said_at(decision))
+    near = catalog.near(
+        [*decision.details["handles"], f"#{Category.PREFERENCE}"], said_at(decision)
+    )
     general = [r for r in near if r.category is Category.PREFERENCE and not r.project]
     project = catalog.projects.described(decision.project)
     if found := [(r, evidence) for r in general if (evidence := departs(decision, r, project))]:

@@ -28,7 +28,8 @@ def _decide(catalog: Catalog, statement: Statement, said: Said) -> Decision | No
     statement, sure = place(statement, said, catalog.projects)
     if statement.confines:
         general = conflicts.confine(catalog, statement.project, said.at)
-        return general and Decision(Action.UPDATE, "settles a conflict: the preference stands", general)
+        reason = "settles a conflict: the general preference stands"
+        return Decision(Action.UPDATE, reason, general) if general else None
     if statement.category is Category.TASK:
         return admit_task(catalog, statement, said, sure=sure)
     if statement.footing is Footing.PROJECT and not statement.project:
@@ -49,8 +50,8 @@ def _admit(catalog: Catalog, statement: Statement, said: Said) -> Decision | Non
         decision = changes.merge(catalog, same[0], new, reword=fuller)
     elif replaced:
         record = replaced.pop(0)
-        if not new.project and record.category is Category.PREFERENCE is not new.category:
-            new = replace(new, category=Category.PREFERENCE) if statement.exclusive else new
+        if (record.category, new.category) == (Category.PREFERENCE, Category.DECISION):
+            new = replace(new, category=Category.PREFERENCE)  # "I've switched to X"
         decision = changes.update(catalog, record, new, "replaces what was said before")
     elif statement.footing is Footing.RECORD:
         return None
@@ -60,14 +61,24 @@ def _admit(catalog: Catalog, statement: Statement, said: Said) -> Decision | Non
         decision = changes.store(catalog, new, statement.reason)
     for record in replaced:
         conflicts.settle(catalog, catalog.retire(record, said.at), said.at)
-    if decision.record and not same and conflicts.open_for(catalog, decision.record, found[Relation.CLASHES]):
-        return replace(decision, reason=f"{decision.reason}; a conflict is open, and both records stay")
+    if (
+        decision.record
+        and not same
+        and conflicts.open_for(catalog, decision.record, found[Relation.CLASHES])
+    ):
+        return replace(
+            decision, reason=f"{decision.reason}; a conflict is open, and both records stay"
+        )
     return decision
 
 
-def _related(catalog: Catalog, new: Record, statement: Statement) -> dict[Relation | None, list[Record]]:
+def _related(
+    catalog: Catalog, new: Record, statement: Statement
+) -> dict[Relation | None, list[Record]]:
     found: dict[Relation | None, list[Record]] = defaultdict(list)
-    for record in catalog.near([*new.details["handles"], *value_keys(statement.replaces)], new.created_at):
+    for record in catalog.near(
+        [*new.details["handles"], *value_keys(statement.replaces)], new.created_at
+    ):
         found[relate(record, new, statement)].append(record)
     unnamed = new.category is Category.DEADLINE and not statement.value
     if unnamed and not found[Relation.REPEATS] and not found[Relation.REPLACES]:

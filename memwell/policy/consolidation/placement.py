@@ -23,7 +23,7 @@ def place(statement: Statement, said: Said, projects: Projects) -> tuple[Stateme
     given = projects.given(said.project) if said.project else None
     at_hand = given or projects.of_thread(said.thread_id)
     if statement.category is Category.PROJECT and not statement.attribute:
-        declared = given or projects.find(statement.value, whole=True) or statement.value
+        declared = given or projects.declared(statement.value, statement.purpose or statement.value)
         return replace(statement, project=declared), True
     mentions = _mentions(statement)
     found = _known(statement, mentions, projects, at_hand) or _new(statement, mentions, projects)
@@ -88,7 +88,9 @@ def _new(statement: Statement, mentions: list[str], projects: Projects) -> tuple
     return None
 
 
-def _presumed(statement: Statement, said: Said, projects: Projects, at_hand: str | None) -> str | None:
+def _presumed(
+    statement: Statement, said: Said, projects: Projects, at_hand: str | None
+) -> str | None:
     """The project of a statement that names none."""
     if statement.footing is Footing.PROJECT:
         recent = projects.latest(said.at.timestamp() - _RECENT_SECONDS)
@@ -110,7 +112,11 @@ def _continues_work(statement: Statement) -> bool:
 def _about_whole(statement: Statement, projects: Projects) -> Statement:
     """A date or a state given for the project itself is its deadline, or its end."""
     name, category = statement.project, statement.category
-    if not name or statement.listed or category not in (Category.TASK, Category.EVENT, Category.DEADLINE):
+    if (
+        not name
+        or statement.listed
+        or category not in (Category.TASK, Category.EVENT, Category.DEADLINE)
+    ):
         return statement
     it = category is Category.TASK and statement.due and not keys(statement.value)
     if not it and not projects.is_named_by(statement.value, name):

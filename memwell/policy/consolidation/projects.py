@@ -13,6 +13,7 @@ from memwell.records import Category, Record, Status
 
 GENERIC = keys(" ".join(UNDERTAKINGS))
 _ANY = keys("project job whole entire")
+_LONGEST_NAME = 7
 _LEADING = "an?|the|my|our|this|that|new|current|next|upcoming"
 
 Recency = tuple[float, int]
@@ -65,7 +66,8 @@ class Projects:
         live = [
             name
             for name, project in self._all.items()
-            if project.touched[0] >= since and (finished or not (project.record and project.record.state))
+            if project.touched[0] >= since
+            and (finished or not (project.record and project.record.state))
         ]
         return max(live, key=lambda name: self._all[name].touched, default=None)
 
@@ -78,6 +80,14 @@ class Projects:
         record = self.record(found) if found else None
         learned = record is not None and record.details.get("value") == found
         return found if found and learned else name
+
+    def declared(self, name: str, description: str) -> str:
+        """The project that a declaration means. A paper on soil is not a paper on bees."""
+        described = self.find(description, whole=True)
+        if described or (known := self.find(name, whole=True)) is None:
+            return described or name
+        old, new = self.described(known) - self.name_keys(known), keys(description) - keys(name)
+        return new_name(description) if old and new and not old & new else known
 
     def find(self, mention: str, *, whole: bool = False, prefer: str | None = None) -> str | None:
         """The project that a noun phrase names. `whole`: every word of it must fit."""
@@ -113,7 +123,7 @@ class Projects:
         if not shared or (extra and whole):
             return 0
         own = self.name_keys(name) - GENERIC - said
-        if extra and own:
+        if extra and own and key_list(mention)[-1] not in extra - GENERIC:
             # "The Jones wedding" is not "the Patel wedding", but may be "a 200-guest wedding".
             proper = bool(extra & _proper(mention)), bool(own & _proper(name))
             if proper[0] == proper[1] and not shared & _proper(name):
@@ -132,14 +142,16 @@ def is_vague(mention: str) -> bool:
 
 def new_name(mention: str) -> str:
     """A project's name from its first mention: "my new bakery site" gives "bakery site"."""
-    return Phrase(mention).skip(_LEADING).text or mention
+    return Phrase(mention).skip(_LEADING)[:_LONGEST_NAME].text or mention
 
 
 def introduces(mention: str) -> bool:
-    """Whether a phrase that fits no known project is plainly one: "the Hale case", "my new book"."""
+    """Whether a phrase that fits no known project names one: "the Hale case", "my new book"."""
     phrase = Phrase(mention)
     noun = phrase.skip(_LEADING)
-    named = 1 < len(noun) < 4 and noun[:1].is_name and not noun.is_name and phrase.starts("the|my|our")
+    named = (
+        1 < len(noun) < 4 and noun[:1].is_name and not noun.is_name and phrase.starts("the|my|our")
+    )
     marked = noun.last in UNDERTAKINGS or noun.first == "project" or phrase.has("new|upcoming")
     return (named or marked) and len(noun) < 6 and not is_vague(mention)
 

@@ -17,7 +17,9 @@ from memwell.records import Category, Record
 
 _CHOICES = frozenset({Category.PREFERENCE, Category.DECISION})
 _PERSONAL = _CHOICES | {Category.FACT, Category.CONSTRAINT}
-_TELLING = keys("give send provide write share tell show include add put answer reply respond keep make")
+_TELLING = keys(
+    "give send provide write share tell show include add put answer reply respond keep make"
+)
 
 
 class Relation(Enum):

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
+from memwell.policy.claims.families import Option
 from memwell.policy.consolidation.projects import GENERIC
 from memwell.policy.consolidation.topic import Keys, Topic, keys, value_keys
 from memwell.records import Category, Record
@@ -29,27 +30,34 @@ def rivalry(one: Topic, other: Topic) -> Evidence:
             return Evidence.STRONG
         if not (one.attribute & one.families and other.attribute & other.families):
             return Evidence.NONE  # one option in two roles
-    if _same_family(one, other) or _fills(one, other) or _fills(other, one):
+    if _fills(one, other) or _fills(other, one):
         return Evidence.STRONG
+    if kinship := max(
+        (_kinship(one, a, other, b) for a in one.options for b in other.options), default=None
+    ):
+        return kinship
     if one.options and other.options and not one.families & other.families:
         return Evidence.NONE
     if one.purpose and one.purpose == other.purpose and one.is_name == other.is_name:
         # A reception can have a buffet and a band, but there is one favourite for breakfast.
         tastes = one.category is other.category is Category.PREFERENCE
         return Evidence.STRONG if tastes else Evidence.WEAK
-    modified = all(2 <= len(topic.value) <= 3 and topic.value == topic.core for topic in (one, other))
+    modified = all(
+        2 <= len(topic.value) <= 3 and topic.value == topic.core for topic in (one, other)
+    )
     return Evidence.WEAK if modified and one.head == other.head else Evidence.NONE
 
 
-def _same_family(one: Topic, other: Topic) -> bool:
-    for a in one.options:
-        for b in other.options:
-            # "Dark chocolate" and "light mode" do not compete.
-            beside_a, beside_b = one.value - keys(a.name) - a.family, other.value - keys(b.name) - b.family
-            comparable = a.proper or beside_a <= beside_b or beside_b <= beside_a
-            if a.family == b.family and a.name != b.name and comparable:
-                return True
-    return False
+def _kinship(one: Topic, a: Option, other: Topic, b: Option) -> Evidence:
+    """Options compete if the words beside them agree, as in "dark rum, light mode" they don't."""
+    if a.family != b.family or a.name == b.name:
+        return Evidence.NONE
+    beside_a = one.core - keys(" ".join(a.spelling)) - set(a.spelling) - a.family
+    beside_b = other.core - keys(" ".join(b.spelling)) - set(b.spelling) - b.family
+    if a.proper or beside_a == beside_b:
+        return Evidence.STRONG
+    across_scopes = one.category is not other.category
+    return Evidence.WEAK if across_scopes and not (beside_a and beside_b) else Evidence.NONE
 
 
 def _fills(named: Topic, bare: Topic) -> bool:

@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from memwell.policy.claims.claim import USER
 from memwell.policy.claims.cues import NOUN_END
-from memwell.policy.claims.phrase import Phrase
 from memwell.policy.claims.families import Option, options_in
+from memwell.policy.claims.phrase import Phrase
 from memwell.policy.terms import terms
 from memwell.records import Category, Record
 

@@ -29,7 +29,9 @@ def admit_project(catalog: Catalog, statement: Statement, said: Said) -> Decisio
         if keys(statement.value) <= catalog.projects.name_keys(record.project or ""):
             return changes.merge(catalog, record, new)
         aliases = [*details.get("aliases", ()), statement.value]
-        named = replace(change, text=f"{record.text}. {new.text}", details=details | {"aliases": aliases})
+        named = replace(
+            change, text=f"{record.text}. {new.text}", details=details | {"aliases": aliases}
+        )
         return changes.update(catalog, record, named, statement.reason)
     if statement.state == record.state:
         return changes.merge(catalog, record, new)
@@ -37,7 +39,9 @@ def admit_project(catalog: Catalog, statement: Statement, said: Said) -> Decisio
     return changes.update(catalog, record, replace(change, state=statement.state), reason)
 
 
-def admit_task(catalog: Catalog, statement: Statement, said: Said, *, sure: bool) -> Decision | None:
+def admit_task(
+    catalog: Catalog, statement: Statement, said: Said, *, sure: bool
+) -> Decision | None:
     """Advance the task that a statement means, or add it. `sure`: its project is no guess."""
     new = catalog.draft(statement, said)
     if task := _known_task(catalog, new, sure=sure):
@@ -47,12 +51,17 @@ def admit_task(catalog: Catalog, statement: Statement, said: Said, *, sure: bool
         ended = catalog.retire(repeated(event, new), said.at)
         return Decision(Action.UPDATE, "the event is cancelled", ended)
     unfounded = statement.footing is Footing.PROJECT and not statement.project
-    if unfounded or statement.footing is Footing.RECORD or not keys(f"{statement.action} {statement.value}"):
+    nameless = not statement.kind and not keys(f"{statement.action} {statement.value}")
+    if unfounded or nameless or statement.footing is Footing.RECORD:
         return None
-    working_on = statement.state is TaskState.IN_PROGRESS and statement.footing is Footing.NO_REQUEST
+    working_on = (
+        statement.state is TaskState.IN_PROGRESS and statement.footing is Footing.NO_REQUEST
+    )
     if working_on and not statement.project and statement.value.lower().startswith("the "):
         name = new_name(statement.value)  # with no project to be part of, it is one
-        project = replace(statement, category=Category.PROJECT, project=name, value=name, state=None)
+        project = replace(
+            statement, category=Category.PROJECT, project=name, value=name, state=None
+        )
         return admit_project(catalog, replace(project, reason="a project"), said)
     if awaited := _prerequisites(catalog, statement, said):
         new = replace(new, details={**new.details, "depends_on": awaited})
