@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import TypeVar
 from uuid import UUID
 
 import numpy as np
@@ -26,6 +27,8 @@ from memwell.records import Category, Held, Hit, Recall, Record
 from memwell.stores.embedder import Embedder
 from memwell.stores.index import Index
 from memwell.stores.ledger import Holdings
+
+T = TypeVar("T")
 
 _LONGEST_QUERY = 4000  # characters; around a pasted text, the question is at one end or the other
 _FRESH = 32  # items with no vector yet that a recall embeds itself, so that it finds them
@@ -173,24 +176,32 @@ class Retriever:
             return found, None
         if not found.visible.any():
             return found, None
-        if (began := time.monotonic()) < self._down_until:
+        if time.monotonic() < self._down_until:
             return found, "The embedder is not answering, so this search was by keyword only."
-        try:
-            vector = self._vector(embedder, query.text)
-        except MemwellError:
-            raise
-        except Exception as error:
-            if time.monotonic() - began > _SLOW_FAILURE:
-                self._down_until = time.monotonic() + _PAUSE
-            cause = type(error).__name__  # its message may quote what was sent
+        vector = self._attempt(lambda: self._vector(embedder, index.epoch, query.text))
+        if isinstance(vector, Exception):
+            cause = type(vector).__name__  # its message may quote what was sent
             return found, f"The embedder failed ({cause}), so this search was by keyword only."
         degraded = self._load_vectors(owner, index, query.text, len(vector))
         baseline = self._unrelated(embedder)
         similarity = (index.cosines(vector, found.view) - baseline) / (1 - baseline)
         return replace(found, similarity=similarity), degraded
 
-    def _vector(self, embedder: Embedder, text: str) -> Floats:
-        key = hashlib.sha256(text.encode(errors="replace")).digest()
+    def _attempt(self, call: Callable[[], T]) -> T | Exception:
+        """Returns an error of the embedding model in place of raising it."""
+        began = time.monotonic()
+        try:
+            return call()
+        except MemwellError:
+            raise
+        except Exception as error:
+            if time.monotonic() - began > _SLOW_FAILURE:
+                self._down_until = time.monotonic() + _PAUSE
+            return error
+
+    def _vector(self, embedder: Embedder, epoch: int, text: str) -> Floats:
+        # A change of model starts an epoch.
+        key = hashlib.sha256(f"{epoch} {text}".encode(errors="replace")).digest()
         if (vector := self._queries.get(key)) is None:  # a tool loop asks the same at every step
             vector = embedder.query(text)
             self._queries.put(key, vector, vector.nbytes + 300)
@@ -203,12 +214,7 @@ class Retriever:
 
         if not missing():
             return None
-        try:
-            catch_up(self.services, owner, newest=_FRESH)
-        except MemwellError:
-            raise
-        except Exception:
-            pass  # what is still missing is reported below
+        self._attempt(lambda: catch_up(self.services, owner, newest=_FRESH))
         if not (count := missing()):
             return None
         embed_later(self.services, owner)
@@ -217,9 +223,8 @@ class Retriever:
     def _unrelated(self, embedder: Embedder) -> float:
         """The cosine that this model gives to texts that have nothing in common."""
         if self._baseline is None:
-            try:
-                vectors = embedder.documents(_UNRELATED)
-            except Exception:
+            vectors = self._attempt(lambda: embedder.documents(_UNRELATED))
+            if isinstance(vectors, Exception):
                 return 0
             cosines = (vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]
             self._baseline = min(max(float(cosines.mean()), 0), 0.9)

@@ -160,6 +160,8 @@ class _Vectors:
             self._matrix = grown
         for owner, missing in self._missing.items():
             for ids, rows in read_vectors(self._db, owner, missing):
+                if rows.shape[1] != dimensions:  # another process has just changed the model
+                    break
                 places = [(s, row) for row, id_ in enumerate(ids) for s in self._slots[id_]]
                 self._matrix[[slot for slot, _ in places]] = rows[[row for _, row in places]]
                 missing.difference_update(ids)
