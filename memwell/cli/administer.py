@@ -196,4 +196,8 @@ def dashboard(
     """Serve the dashboard to this machine only, until Ctrl-C."""
     from memwell.dashboard import serve
 
-    serve(session.memory, port)
+    def announce(url: str) -> None:
+        session.terminal.result({"url": url}, f"The dashboard is at {url}")
+        session.terminal.note("Anyone with this address can use it. Ctrl-C ends it.")
+
+    serve(session.memory, port, announce=announce)

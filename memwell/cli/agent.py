@@ -17,6 +17,7 @@ from pydantic import Field
 from memwell.cli.exchange import Exchange
 from memwell.errors import MemwellError
 from memwell.memory import Memory
+from memwell.policy.exchanges import is_injected
 from memwell.policy.identity import Owner
 from memwell.policy.prompt import Prompt
 from memwell.records import Decision
@@ -102,6 +103,7 @@ class Agent:
             said=redact(text or ""),
             decisions=[event for event in events if isinstance(event, Decision)],
             recalled=prompt.recall.text,
+            added="\n".join(m.text for m in prompt.messages if is_injected(m)),
             budget=prompt.report,
             reply=None if isinstance(self._model, StandIn) else str(state["messages"][-1].text),
         )

@@ -71,12 +71,12 @@ def chat(
         if not sys.stdin.isatty():
             terminal.draw(plain(f"\nyou> {exchange.said}", "bold"))
         draw_decisions(terminal, exchange.decisions, indent=2)
-        if exchange.recalled:
-            draw_block(terminal, "recalled", exchange.recalled, indent=2)
+        if exchange.added:
+            draw_block(terminal, "from memory", exchange.added, indent=2)
         size = budget_line(exchange.budget)
         if exchange.reply is None:
-            given = "this block" if exchange.recalled else "nothing from other threads"
-            terminal.draw(plain(f"stand-in> A model would get {given}; in all {size}.", "cyan"))
+            given = f"{'this block and ' * bool(exchange.added)}the thread"
+            terminal.draw(plain(f"stand-in> A model would be given {given}: {size}.", "cyan"))
         else:
             terminal.draw(plain(f"prompt: {size}", "dim"), indent=2)
             terminal.draw(plain(f"agent> {exchange.reply}"))

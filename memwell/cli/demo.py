@@ -187,7 +187,7 @@ class _Screen:
     def question(self, at: datetime, pid: int, exchange: Exchange) -> None:
         self._heading("4. A question in another new thread")
         self._said(at, exchange.said)
-        draw_block(self._terminal, "recalled", exchange.recalled or "Nothing.", _INDENT)
+        draw_block(self._terminal, "recalled into the prompt", exchange.added, _INDENT)
         self._note("The prompt, in tokens:")
         draw_budget(self._terminal, exchange.budget, _INDENT)
         self._reply(exchange, "this block")

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from memwell.cli.terminal import Terminal, plain
 from memwell.policy.budget import BudgetReport
-from memwell.records import Action, Decision, Record
+from memwell.records import Action, Decision, Record, Status
 
 _COLOURS = {Action.REJECT: "red", Action.IGNORE: "dim", Action.SESSION: "yellow"}
 _BAR = 30
@@ -19,11 +19,15 @@ _BAR = 30
 
 @dataclass(frozen=True)
 class Exchange:
-    """`said` has its secrets replaced. `reply` is None if the stand-in took the model's place."""
+    """`said` has its secrets replaced. `reply` is None if the stand-in took the model's place.
+
+    `added` is all that memory put into the prompt: instructions, summary and the `recalled` block.
+    """
 
     said: str
     decisions: list[Decision]
     recalled: str
+    added: str
     budget: BudgetReport
     reply: str | None
 
@@ -31,6 +35,7 @@ class Exchange:
 def labels(record: Record) -> str:
     """A record's kind, scope and dates in a few words."""
     words = [str(record.kind)]
+    words += [str(record.status)] if record.status is not Status.ACTIVE else []
     words += [str(record.state)] if record.state else []
     words += [f"project: {record.project}"] if record.project else []
     words += [f"due {record.due:%Y-%m-%d}"] if record.due else []

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from memwell.cli.exchange import labels
 from memwell.cli.session import SEARCH, USER, Commands, Session, Yes
 from memwell.cli.terminal import counted
 from memwell.errors import InputError
@@ -34,12 +35,8 @@ def list_records(
     rows = (
         {
             "id": record.id[:_SHORT_ID],
-            "kind": record.kind,
             "text": record.text,
-            "project": record.project,
-            "state": record.state,
-            "due": record.due and record.due.date(),
-            "status": record.status if status == "all" else None,
+            "about": labels(record),
         }
         for record in records
     )
@@ -93,8 +90,6 @@ def remember(
     project: Annotated[str | None, Option(help="The project that it belongs to.")] = None,
 ) -> None:
     """Keep one fact, preference, instruction or task."""
-    from memwell.cli.exchange import labels
-
     decision = session.user.remember(" ".join(text), kind=kind, project=project)
     record = decision.record
     about = f"{record.id[:_SHORT_ID]}  {record.text}  [{labels(record)}]" if record else ""
@@ -112,7 +107,7 @@ def history(session: Session, record_id: RecordId) -> None:
             "version": version.version,
             "text": version.text,
             "state": version.state,
-            "due": version.due and version.due.date(),
+            "due": version.due,
             "status": version.status if version is versions[-1] else None,
             "true_from": version.valid_from,
             "until": version.valid_to,

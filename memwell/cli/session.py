@@ -61,8 +61,10 @@ class Session:
     @property
     def where(self) -> dict[str, Any]:
         """The arguments that name the database."""
-        schema = self.given["schema"]
-        return {"url": place(self.given["url"]), "schema": "memwell" if schema is None else schema}
+        url, schema = place(self.given["url"]), self.given["schema"]
+        if isinstance(url, Path) and not url.exists():  # it may be a typing error
+            self.terminal.note(f"Making a new database in {url}.")
+        return {"url": url, "schema": "memwell" if schema is None else schema}
 
     def open(self, **options: Any) -> Memory:
         from memwell.memory import Memory

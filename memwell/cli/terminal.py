@@ -132,7 +132,7 @@ class Terminal:
     def progress(self, doing: str, *, show: bool = True) -> Iterator[Callable[..., None]]:
         """Show a bar on a terminal while the block runs. Yields a function of (done, total)."""
         columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
-        quiet = not (show and self._err.is_terminal)
+        quiet = not (show and self._err.is_interactive)
         with Progress(
             *columns, console=self._err, transient=True, redirect_stdout=False, disable=quiet
         ) as bar:

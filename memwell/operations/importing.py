@@ -71,10 +71,14 @@ def import_file(
 
         def apply(edit: Edit) -> Transfer:
             importer, done = _Importer(services, admitter, edit, header, revive), 0
+            before = {(record.id, record.version) for record in edit.records.values()}
             for batch in staged.batches():
                 importer.add(batch)
                 if progress:
                     progress(done := done + len(batch), len(staged))
+            if format == "chat":  # one sentence may add, change or close several records
+                after = {(record.id, record.version) for record in edit.records.values()}
+                importer.counts["records"] = len(after - before)
             services.db.audit("import.revive" if revive else "import", owner.key, conn=edit.conn)
             return Transfer(format=format, **importer.counts)
 
@@ -185,9 +189,8 @@ class _Importer:
         params = (edit.owner.key, thread_key(said[0].thread_id), list(keys))
         fresh = len(keys) - edit.conn.execute(_SQL["observed"], params).rowcount
         self.counts.update(messages=fresh, already_there=len(said) - fresh)
-        for decision in self._admitter.observe_in(self._edit, said):
-            self.counts["records"] += decision.action in (Action.STORE, Action.UPDATE)
-            self.counts["rejected"] += decision.action is Action.REJECT
+        decisions = self._admitter.observe_in(edit, said)
+        self.counts["rejected"] += sum(decision.action is Action.REJECT for decision in decisions)
 
     def _restore_messages(self, messages: list[Message]) -> None:
         # A message stays observed when words of it are forgotten, so they do not come back here.

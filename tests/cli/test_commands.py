@@ -1,4 +1,5 @@
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -52,21 +53,15 @@ def test_a_credential_is_refused_and_not_echoed(cli):
     assert key not in cli("remember", f"My key is {key}", "--json", expect=1).out
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        *("list", "search x", "threads", "brief", "digest", "profile", "audit", "users", "stats"),
-        "doctor",
-        "migrate",
-        "maintain --dry-run",
-        "retain --max-age 30d --yes",
-    ],
-)
-def test_a_command_prints_json_or_text(cli, command):
+def test_each_command_prints_json_or_text(cli):
     remembered(cli, "I need to renew the kiln permit.")
-    assert cli(*command.split(), "--json").json is not None
-    ran = cli(*command.split())
-    assert ran.out or ran.err
+    for command in (
+        *("list", "search x", "threads", "brief", "digest", "profile", "audit", "users", "stats"),
+        *("doctor", "migrate", "maintain --dry-run", "retain --max-age 30d --yes"),
+    ):
+        assert cli(*command.split(), "--json").json is not None, command
+        ran = cli(*command.split())
+        assert ran.out or ran.err, command
 
 
 def test_stored_text_cannot_drive_the_terminal(cli, tmp_path):
@@ -142,6 +137,7 @@ def test_a_database_is_encrypted_and_its_key_rotated(cli, url, schema, monkeypat
     assert "walnuts" in cli("list").out
 
 
+@pytest.mark.slow
 def test_reembed_asks_only_when_the_model_changed(cli, monkeypatch):
     remembered(cli)
     with OpenAIServer() as server:
@@ -153,6 +149,7 @@ def test_reembed_asks_only_when_the_model_changed(cli, monkeypatch):
         assert cli("reembed", "--embeddings", "openai:b", "--json", "-y").json["embedded"] == 1
 
 
+@pytest.mark.slow
 def test_threads_and_items_move_in_from_langgraph(cli, empty_database, memory):
     assert "no tables" in cli("import-langgraph", empty_database, expect=3).err
     with PostgresStore.from_conn_string(empty_database) as store:
@@ -202,6 +199,17 @@ def test_with_json_an_error_is_json(cli):
 
 @pytest.mark.slow
 def test_a_folder_is_an_embedded_database(cli, tmp_path):
-    remembered(cli, ALLERGY, "--url", folder := tmp_path / "my data")
+    assert "new database" in cli("remember", ALLERGY, "--url", folder := tmp_path / "my data").err
     assert "walnuts" in cli("list", "--url", folder).out
     assert cli("list").out == ""
+
+
+@pytest.mark.slow
+def test_the_dashboard_says_where_it_is_and_ends_on_ctrl_c(cli):
+    command = [sys.executable, "-m", "memwell", "dashboard", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert json.loads(process.stdout.readline())["url"].startswith("http://127.0.0.1:")
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert process.returncode in (0, 130)

@@ -3,6 +3,7 @@ import io
 import json
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -73,6 +74,16 @@ def test_a_memory_round_trips_whole_into_another_database(ada, url, new_schema, 
         assert "blue door" in copy.recall("which door sticks?").text
     assert any(json.loads(line).get("version", 1) > 1 for line in content(ada))
     assert path.stat().st_mode & 0o077 == 0
+
+
+def test_an_export_of_version_1_still_opens(bob):
+    """The file is never written again: every later release must read it as it is."""
+    added = bob.import_(Path(__file__).parents[1] / "fixtures/export-v1.jsonl")
+    assert (added.records, added.messages) == (6, 9)
+    home = bob.history(record_about(bob, "Porto").id)
+    assert [version.text for version in home] == ["I live in Lisbon", "I moved to Porto"]
+    assert bob.resume().pending and bob.steps()
+    assert "blue door" in bob.recall("door").text
 
 
 def test_importing_twice_changes_nothing(ada, bob):
