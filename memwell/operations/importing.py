@@ -12,11 +12,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from itertools import chain, groupby, islice
-from typing import IO
+from typing import IO, TypeVar
 from uuid import UUID
 
-from memwell.db import queries
+from memwell.db import EVERYONE, Database, queries
 from memwell.errors import InputError
 from memwell.nodes.admit import Admitter
 from memwell.nodes.services import Services
@@ -33,13 +34,15 @@ from memwell.operations.import_records import (
 )
 from memwell.operations.import_times import DateOrder, Times
 from memwell.operations.reading import File, Text, open_text
-from memwell.policy.identity import Owner, thread_key
+from memwell.policy.identity import APP, Owner, thread_key
+from memwell.policy.passages import Passage
 from memwell.policy.settings import zone
 from memwell.records import Action, Kind, Record, Said, Source
 from memwell.stores.holdings import Edit, message_key
 from memwell.stores.passages import put_passages
 
 Item = Said | Message | Row | list[Record]
+T = TypeVar("T", Said, Message, Passage, Source)
 
 _SQL = queries(__file__)
 _BATCH = 200
@@ -65,7 +68,7 @@ def import_file(
     with tempfile.TemporaryFile() as file:
         with open_text(source, encoding) as text:
             format, header, items = _read(services, text, Times(zone(timezone), dates))
-            staged = _Staged(file, items)
+            staged = _Staged(file, _in_own_threads(services.db, owner, items))
         if not staged and header is None:
             raise InputError("The file holds no record, and no message of a user or an assistant.")
 
@@ -104,6 +107,27 @@ def _read(
     if is_json or (first.data.keys() & ROLE_FIELDS and "kind" not in first.data):
         return "chat", None, ChatLog(times, now, scanner.redact).messages(values)
     return "csv", None, read_rows(values, times, now)
+
+
+def _in_own_threads(db: Database, owner: Owner, items: Iterable[Item]) -> Iterator[Item]:
+    """Rename the threads that are another user's here, so that no deletion crosses between them."""
+
+    @cache
+    def own(thread_id: str) -> str:
+        keys = {"thread": thread_key(thread_id), "owner": owner.key, "app": APP.key}
+        is_foreign = db.fetch(EVERYONE, _SQL["foreign_thread"], keys)
+        return own(f"import-{thread_id}") if is_foreign else thread_id
+
+    def moved(entry: T) -> T:
+        return replace(entry, thread_id=own(entry.thread_id)) if entry.thread_id else entry
+
+    for item in items:
+        if isinstance(item, Message):
+            yield replace(moved(item), passages=[(moved(p), away) for p, away in item.passages])
+        elif isinstance(item, list):
+            yield [replace(each, sources=tuple(map(moved, each.sources))) for each in item]
+        else:
+            yield moved(item) if isinstance(item, Said) else item
 
 
 class _Staged:

@@ -136,9 +136,25 @@ def test_an_erased_user_comes_back_only_on_purpose(ada, format):
     assert "walnuts" in texts(ada)
 
 
+def run_thread(memory, user_id, text):
+    builder = StateGraph(MessagesState).add_node("idle", lambda state: None)
+    graph = memory.attach(builder.set_entry_point("idle"))
+    config = {"configurable": {"thread_id": "t1", "user_id": user_id}}
+    graph.invoke({"messages": text}, config)
+    return lambda: graph.get_state(config).values["messages"][0].text
+
+
+def test_deletions_do_not_cross_between_a_user_and_their_copy(memory, ada, bob):
+    transcript = run_thread(memory, "ada", "I'm allergic to walnuts.")
+    load(bob, exported(ada))
+    bob.forget(record_about(bob, "walnuts").id)
+    assert "walnuts" in transcript()
+    memory.checkpointer.delete_thread("t1")
+    assert "blue door" in exported(bob)
+
+
 def test_a_deleted_thread_stays_deleted(memory, bob):
-    graph = memory.attach(StateGraph(MessagesState).add_node("idle", id).set_entry_point("idle"))
-    graph.update_state({"configurable": {"thread_id": "t1", "user_id": "bob"}}, None)
+    run_thread(memory, "bob", "Hello")
     say(bob, "The blue door sticks.")
     file = exported(bob)
     memory.checkpointer.delete_thread("t1")
