@@ -25,6 +25,7 @@ T = TypeVar("T", Record, Passage)
 
 _SHAPES: dict[type, TypeAdapter[Any]] = {shape: TypeAdapter(shape) for shape in (Record, Passage)}
 _TIMES = ("at", "due", "created_at", "expires_at", "valid_from", "valid_to", "learned_at")
+_CHOSEN_SETTINGS = ("timezone", "opted_out")  # the others are memwell's own notes
 _CHOICES = ("kind", "category", "status", "state", "tier")
 _CATEGORIES = {
     Kind.TASK: Category.TASK,
@@ -75,6 +76,7 @@ def read_header(value: Value, times: Times) -> Header:
         if not isinstance(settings, dict):
             raise InputError('"settings" must be an object.')
         zone(settings.get("timezone") or "UTC")
+        settings = {name: settings[name] for name in _CHOSEN_SETTINGS if settings.get(name)}
         return Header(
             value.data.get("user_id"), times.read(value.data.get("exported_at")), settings
         )
