@@ -1,4 +1,4 @@
-"""A year of daily use with a nightly maintenance pass, beside the same year with none.
+"""A year of daily use with regular maintenance, beside the same year with none.
 
     python -m benchmarks.year [--quick] [--embeddings local] [--locomo FILE] [--beam FOLDER]
 
@@ -8,11 +8,10 @@ and after a pass that comes a year later.
 """
 
 import argparse
-import re
-import tempfile
 import time
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from statistics import mean, median
@@ -21,6 +20,7 @@ import psycopg
 from psycopg import sql
 
 from benchmarks import datasets
+from benchmarks.recall import evidence_found, observe, server
 from benchmarks.year_script import START, write_year
 from memwell import Memory
 
@@ -78,8 +78,8 @@ def timed(call, *args, **kwargs):
     return call(*args, **kwargs), 1000 * (time.perf_counter() - began)
 
 
-def live(year, plain, kept):
-    """Play the year to both sides. Returns the milliseconds of each nightly pass."""
+def live(year, every, plain, kept):
+    """Play the year to both sides. Returns the milliseconds of each pass."""
     passes = []
     for day, sittings in enumerate(year.sittings):
         for at, messages in sittings:
@@ -87,11 +87,13 @@ def live(year, plain, kept):
                 side.now = at
                 side.user.observe(messages, thread_id=f"{at:%F %H}", at=at)
                 side.memory.flush()
-                side.user.recall(messages[0]["content"], tokens=TOKENS)  # so that uses add up
-                side.memory.flush()
+                if at == sittings[0][0]:  # so that uses add up
+                    side.user.recall(messages[0]["content"], tokens=TOKENS)
+                    side.memory.flush()
         plain.now = kept.now = START + timedelta(days=day + 1, hours=3)
-        passes.append(timed(maintain, kept)[1])
-        if day % 14 == 0:
+        if (len(year.sittings) - 1 - day) % every == 0:
+            passes.append(timed(maintain, kept)[1])
+        if day % 28 == 0:
             plain.vacuum()
             kept.vacuum()
     return passes
@@ -103,95 +105,82 @@ def maintain(side):
 
 
 def ask(sides, questions):
-    """For each side, the blocks and the median milliseconds. The sides take turns."""
+    """For each side, each recall with its milliseconds. The sides take turns."""
     rounds = [[timed(side.user.recall, q, tokens=TOKENS) for side in sides] for q in questions]
-    return [
-        ([recall.text for recall, _ in own], median(ms for _, ms in own))
-        for own in zip(*rounds, strict=True)
-    ]
+    return list(zip(*rounds, strict=True))
 
 
-def shares(sides, probes, test):
-    answers = ask(sides, [probe.question for probe in probes])
-    return [100 * mean(map(test, probes, blocks)) for blocks, _ in answers]
+def shares(answers, questions, test):
+    return [100 * mean(map(test, questions, (recall for recall, _ in own))) for own in answers]
 
 
-def is_found(probe, block):
-    return probe.wanted in block
+def is_found(probe, recall):
+    return probe.wanted in recall.text
 
 
-def is_stale(probe, block):
+def is_stale(probe, recall):
     """Whether the block gives outdated words without saying that they no longer hold."""
-    lines = [line for line in block.splitlines() if "no longer current" not in line]
+    lines = [line for line in recall.text.splitlines() if "no longer current" not in line]
     return any(words in line for words in probe.stale for line in lines)
 
 
-def costs(sides, questions):
-    firsts = [[side.first_recall(question) for side in sides] for question in questions[:7]]
+def costs(sides, question, answers):
+    firsts = [[side.first_recall(question) for side in sides] for _ in range(3)]
     return {
-        "Active items (indexed passages, active records, digests)": [
-            s.active_items() for s in sides
-        ],
+        "Active items (indexed passages, records, digests)": [s.active_items() for s in sides],
         "Disk, MB": [side.vacuum() for side in sides],
-        "Recall, median ms": [ms for _, ms in ask(sides, questions)],
+        "Recall, median ms": [median(ms for _, ms in own) for own in answers],
         "First recall in a worker, median ms": [median(own) for own in zip(*firsts, strict=True)],
     }
 
 
-def simulate(sides, seed, days, exchanges):
-    year = write_year(seed, days, exchanges)
-    passes = live(year, *sides)
-    rows = costs(sides, [probe.question for probe in year.details])
-    rows |= {
-        f"Critical facts recalled, % of {len(year.critical)}": shares(
-            sides, year.critical, is_found
-        ),
-        f"Blocks with a stale fact, % of {len(year.changed)}": shares(
-            sides, year.changed, is_stale
-        ),
-        f"Planted details recalled, % of {len(year.details)}": shares(
-            sides, year.details, is_found
-        ),
-    }
-    show(f"{days} days, seed {seed}", rows)
-    print(f"A nightly pass took a median of {median(passes[-30:]):.0f} ms in the last 30 days.\n")
+def simulate(sides, year, every):
+    passes = live(year, every, *sides)
+    details, critical, changed = (
+        ask(sides, [probe.question for probe in probes])
+        for probes in (year.details, year.critical, year.changed)
+    )
+    held = [" ".join(record.text for record in side.user.records()) for side in sides]
+    kept = [100 * mean(probe.wanted in text for probe in year.critical) for text in held]
+    rows = costs(sides, year.details[0].question, details)
+    rows[f"Critical facts kept, % of {len(year.critical)}"] = kept
+    for name, answers, probes, test in (
+        ("Critical facts recalled", critical, year.critical, is_found),
+        ("Blocks with a stale fact", changed, year.changed, is_stale),
+        ("Planted details recalled", details, year.details, is_found),
+    ):
+        rows[f"{name}, % of {len(probes)}"] = shares(answers, probes, test)
+    show(f"{len(year.sittings)} days", rows)
+    print(f"The last passes took a median of {median(passes[-5:]):.0f} ms.\n")
 
 
 def replay(sides, name, conversations):
-    texts, questions = {}, []
-    for talk in conversations:
-        texts |= {(talk.name, id_): message.text for id_, message in talk.messages.items()}
-        questions += [(talk.name, question) for question in talk.questions]
-    sittings = sorted(
-        ((s, t.name) for t in conversations for s in t.sittings), key=lambda p: p[0].at
-    )
+    messages, sittings, questions = {}, [], []
+    for talk in conversations:  # ids repeat from one conversation to the next
+        for sitting in talk.sittings:
+            own = [replace(message, id=talk.name + message.id) for message in sitting.messages]
+            messages |= {message.id: message for message in own}
+            sittings.append(replace(sitting, messages=own))
+        for question in talk.questions:
+            questions.append(replace(question, evidence={talk.name + i for i in question.evidence}))
+    sittings.sort(key=lambda sitting: sitting.at)
     for side in sides:
-        side.now = sittings[-1][0].at + timedelta(days=365)
-        for number, (sitting, _) in enumerate(sittings):
-            messages = [
-                {"role": m.role, "content": m.text, "id": m.id, "name": m.name}
-                for m in sitting.messages
-            ]
-            side.user.observe(messages, thread_id=str(number), at=sitting.at)
+        side.now = sittings[-1].at + timedelta(days=365)
+        for number, sitting in enumerate(sittings):
+            observe(side.user, sitting, str(number))
         side.memory.flush()
     maintain(sides[1])
 
-    def recalled(asked, block):
-        talk, question = asked
-        return mean(holds(block, texts[talk, id_]) for id_ in question.evidence)
+    def found(question, recall):
+        hits = [(hit.text, hit.message_ids) for hit in recall.hits]
+        return evidence_found(hits, question, messages)
 
-    asked = [question.text for _, question in questions]
-    rows = costs(sides, asked)
-    rows[f"Evidence recalled, % over {len(asked)} questions"] = [
-        100 * mean(map(recalled, questions, blocks)) for blocks, _ in ask(sides, asked)
-    ]
+    answers = ask(sides, [question.text for question in questions])
+    rows = costs(sides, questions[0].text, answers)
+    rows[f"Evidence recalled, % over {len(questions)} questions"] = shares(
+        answers, questions, found
+    )
     show(f"{name} as one history", rows)
-
-
-def holds(block, message):
-    """Whether the block has 60% of the message's distinct words, or 40 of them."""
-    wanted, found = (set(re.findall(r"\w+", text.lower())) for text in (message, block))
-    return len(wanted & found) >= min(0.6 * len(wanted), 40)
 
 
 def show(title, rows):
@@ -208,6 +197,7 @@ def main():
     parser.add_argument("--url", help="a Postgres; by default a scratch embedded one")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--exchanges", type=int, default=10, help="a day, on average")
+    parser.add_argument("--every", type=int, default=7, help="days between passes")
     parser.add_argument("--embeddings", help='such as "local"')
     parser.add_argument("--locomo", type=Path)
     parser.add_argument("--beam", type=Path)
@@ -215,12 +205,8 @@ def main():
 
     @contextmanager
     def two_sides():
-        with ExitStack() as stack:
-            url = args.url or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            sides = [Side(url, args.embeddings), Side(url, args.embeddings)]
-            for side in sides:
-                stack.callback(side.close)
-            yield sides
+        with server(args.url) as url, ExitStack() as stack:
+            yield [stack.enter_context(closing(Side(url, args.embeddings))) for _ in range(2)]
 
     readers = [("LoCoMo", datasets.locomo, args.locomo), ("BEAM", datasets.beam, args.beam)]
     for name, read, path in readers:
@@ -229,7 +215,8 @@ def main():
                 replay(sides, name, list(read(path)))
     if not (args.locomo or args.beam):
         with two_sides() as sides:
-            simulate(sides, args.seed, 45 if args.quick else 365, args.exchanges)
+            year = write_year(args.seed, 45 if args.quick else 365, args.exchanges)
+            simulate(sides, year, args.every)
 
 
 if __name__ == "__main__":

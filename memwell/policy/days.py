@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, time, tzinfo
 from uuid import uuid4
 
+from memwell.policy.catalog import entries
 from memwell.policy.identity import thread_key
 from memwell.policy.passages import Passage
 from memwell.policy.summary_extract import salience, sentences_of
@@ -64,7 +65,7 @@ class Day:
     hours: Sequence[int] = ()
     runs: Sequence[Run] = ()
     passages: Sequence[str] = ()
-    keywords: str = ""
+    catalog: str = ""
 
 
 def mark_of(*parts: object) -> str:
@@ -77,7 +78,6 @@ def digest_day(
     """A day from its passages. Only the user's own words are quoted or give topics."""
     own = [passage for passage in passages if passage.role == "user"]
     cold = [passage for passage in passages if passage.id in archived]
-    keywords = {term for passage in cold for term in terms(f"{passage.name or ''} {passage.text}")}
     return Day(
         date=day,
         mark=mark,
@@ -86,7 +86,7 @@ def digest_day(
         topics=topics_of(passage.text for passage in own),
         hours=sorted({passage.at.astimezone(zone).hour for passage in own}),
         passages=[passage.id for passage in passages],
-        keywords=" ".join(sorted(keywords)),
+        catalog=entries(f"{passage.name or ''} {passage.text}" for passage in cold),
     )
 
 
@@ -197,7 +197,7 @@ def to_record(day: Day, zone: tzinfo) -> Record:
         topics=list(day.topics),
         hours=list(day.hours),
         runs=[[run.thread, list(run.tools), list(run.failed)] for run in day.runs],
-        keywords=day.keywords,
+        catalog=day.catalog,
     )
 
 
@@ -210,7 +210,7 @@ def stored_days(records: Iterable[Record]) -> dict[date, Day]:
             lines=lines_of(record),
             runs=[Run(*run) for run in record.details["runs"]],
             passages=record.derived_from,
-            **{name: record.details[name] for name in ("mark", "topics", "hours", "keywords")},
+            **{name: record.details[name] for name in ("mark", "topics", "hours", "catalog")},
         )
         for record in records
         if record.category is Category.DIGEST and record.tags == ("day",)

@@ -3,7 +3,8 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from memwell.policy import patterns
-from memwell.policy.days import Day, Run, digest_day, topics_of
+from memwell.policy.catalog import days_to_open, entries
+from memwell.policy.days import Day, Run, digest_day, to_record, topics_of
 from memwell.policy.digests import by_name, roll_up
 from memwell.policy.passages import Passage
 from memwell.policy.progress import may_look_back, period_asked
@@ -30,7 +31,17 @@ def test_a_day_quotes_the_user_and_indexes_what_is_archived():
     ]
     digest = digest_day(NOW.date(), "", passages, {"assistant"}, UTC)
     assert digest.lines == ["I paid 40 euros.", "Is it raining outside?"]
-    assert "mallori" in digest.keywords and "rain" not in digest.keywords
+    assert "mallori" in digest.catalog and "rain" not in digest.catalog
+
+
+def test_the_day_to_open_is_the_one_where_the_words_occur_together():
+    apart, together = ["Nadia rang.", "The ladder broke."], ["Hello.", "Nadia has a ladder."]
+    days = [
+        to_record(day(n, catalog=entries(together if n == 20 else apart), passages="ab"), UTC)
+        for n in range(40)
+    ]
+    assert days_to_open(days, "Where is Nadia's ladder?")[0] is days[20]
+    assert days_to_open(days, "Any news of the lad?") == []
 
 
 @pytest.mark.parametrize(
