@@ -8,8 +8,11 @@ together. The lists are searched as text, so a worker has no index to build for 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
 
 from memwell.policy.terms import terms
 from memwell.records import Record
@@ -17,48 +20,48 @@ from memwell.records import Record
 _MOST_DAYS = 12
 _MOST_PASSAGES = 600  # with this many opened, half as many days will do
 _MOST_TERMS = 24
+_REMEMBERED_TERMS = 1024
 _NEAR_BEST = 0.6  # of the best day's score, below which a day stays closed
 _ELSEWHERE = 0.15  # the weight of a term that the day has, in whichever passage
 
 
-def entries(texts: Iterable[str]) -> str:
-    """The list of terms for a day with these archived passages."""
-    places: dict[str, list[str]] = defaultdict(list)
-    for number, text in enumerate(texts):
-        for term in set(terms(text)):
-            places[term].append(str(number))
-    return "".join(f" {term}:{','.join(places[term])}" for term in sorted(places))
+class Catalog:
+    """The lists of those day digests that have any. Not thread-safe."""
 
+    def __init__(self, digests: Sequence[Record] = ()) -> None:
+        self.digests = digests
+        self._starts = [0, *accumulate(len(digest.derived_from) for digest in digests)]
+        self._known: dict[str, tuple[NDArray[np.intp], NDArray[np.intp]]] = {}
 
-def days_to_open(digests: Sequence[Record], query: str) -> list[Record]:
-    """The best of the `digests` that have entries, best first."""
-    lists: list[str] = [digest.details["catalog"] for digest in digests]
-    total = sum(len(digest.derived_from) for digest in digests)
-    passages: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    scores: dict[int, float] = defaultdict(float)
-    wanted = sorted(dict.fromkeys(terms(query)), key=len, reverse=True)  # long words are rarer
-    for term in wanted[:_MOST_TERMS]:
-        found = _find(lists, f" {term}:")
-        rarity = math.log(1 + total / (1 + sum(map(len, found.values()))))
-        for day, numbers in found.items():
-            scores[day] += _ELSEWHERE * rarity
-            for number in numbers:
-                passages[day][number] += rarity
-    for day, own in passages.items():
-        scores[day] += max(own.values())
-    chosen, opened = [], 0
-    least = _NEAR_BEST * max(scores.values(), default=0)
-    for day in sorted(scores, key=lambda day: (-scores[day], -day))[:_MOST_DAYS]:
-        if scores[day] >= least and (opened < _MOST_PASSAGES or len(chosen) < _MOST_DAYS // 2):
-            chosen.append(digests[day])
-            opened += len(digests[day].derived_from)
-    return chosen
+    def days_to_open(self, query: str) -> list[Record]:
+        """The digests whose passages best match `query`, best first."""
+        if not self.digests:
+            return []
+        by_day, by_passage = np.zeros(len(self.digests)), np.zeros(self._starts[-1])
+        wanted = sorted(dict.fromkeys(terms(query)), key=len, reverse=True)  # long words are rarer
+        for days, passages in map(self._places, wanted[:_MOST_TERMS]):
+            rarity = math.log(1 + len(by_passage) / (1 + len(passages)))
+            by_day[days] += _ELSEWHERE * rarity
+            by_passage[passages] += rarity
+        by_day += np.maximum.reduceat(by_passage, self._starts[:-1])
+        chosen: list[Record] = []
+        for day in np.argsort(by_day, kind="stable")[::-1][:_MOST_DAYS]:
+            opened = sum(len(digest.derived_from) for digest in chosen)
+            full = opened >= _MOST_PASSAGES and len(chosen) >= _MOST_DAYS // 2
+            if full or by_day[day] <= _NEAR_BEST * by_day.max():
+                break
+            chosen.append(self.digests[day])
+        return chosen
 
-
-def _find(lists: Sequence[str], head: str) -> dict[int, list[str]]:
-    found = {}
-    for day, text in enumerate(lists):
-        if (start := text.find(head)) >= 0:
-            end = text.find(" ", start + 1)
-            found[day] = text[start + len(head) : end if end > 0 else None].split(",")
-    return found
+    def _places(self, term: str) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The days and the passages, numbered across days, that hold `term`."""
+        if term not in self._known:
+            head, days, passages = f" {term}:", [], []
+            for day, digest in enumerate(self.digests):
+                if listed := digest.details["catalog"].partition(head)[2].partition(" ")[0]:
+                    days.append(day)
+                    passages += [self._starts[day] + int(number) for number in listed.split(",")]
+            if len(self._known) >= _REMEMBERED_TERMS:
+                self._known.clear()
+            self._known[term] = np.array(days, np.intp), np.array(passages, np.intp)
+        return self._known[term]

@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, time, tzinfo
 from uuid import uuid4
 
-from memwell.policy.catalog import entries
 from memwell.policy.identity import thread_key
 from memwell.policy.passages import Passage
 from memwell.policy.summary_extract import salience, sentences_of
@@ -88,6 +87,15 @@ def digest_day(
         passages=[passage.id for passage in passages],
         catalog=entries(f"{passage.name or ''} {passage.text}" for passage in cold),
     )
+
+
+def entries(texts: Iterable[str]) -> str:
+    """The terms of a day's archived passages, as `Catalog` reads them."""
+    places: dict[str, list[str]] = defaultdict(list)
+    for number, text in enumerate(texts):
+        for term in set(terms(text)):
+            places[term].append(str(number))
+    return "".join(f" {term}:{','.join(places[term])}" for term in sorted(places))
 
 
 def _key_lines(sentences: Iterable[str]) -> list[str]:

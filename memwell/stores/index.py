@@ -15,13 +15,13 @@ from functools import cached_property
 import numpy as np
 
 from memwell.db import Database
-from memwell.policy.bm25 import Floats, KeywordIndex, best, bm25
+from memwell.policy.bm25 import Floats
+from memwell.policy.catalog import Catalog
 from memwell.policy.corpus import Corpus, Item, View, embedded_text
 from memwell.policy.graph import Graph, Hop
 from memwell.policy.identity import Owner
 from memwell.policy.ranking import NEAREST
 from memwell.policy.search import Query, Search, search
-from memwell.policy.terms import terms
 from memwell.policy.tiers import Use
 from memwell.records import Category, Record, Status
 from memwell.stores.archived import withheld_records
@@ -31,8 +31,6 @@ from memwell.stores.usage import read_uses
 from memwell.stores.vectors import nearest, read_vectors
 
 Shared = Sequence[tuple[Owner, Record]]
-
-_DIGESTS_OPENED = 6  # for one query
 
 
 class Index:
@@ -53,7 +51,7 @@ class Index:
     @property
     def size(self) -> int:
         """An estimate of the bytes held."""
-        return self._corpus.size + self._archive.size + self._vectors.size
+        return self._corpus.size + self._vectors.size
 
     def search(
         self, query: Query, holdings: Holdings, shared: Shared, past: Sequence[Record] | None
@@ -184,23 +182,16 @@ class _Archive:
     def __init__(self, db: Database, owner: Owner, corpus: Corpus) -> None:
         self._db, self._owner, self._corpus = db, owner, corpus
         self._generation = 0
-        self._digests: list[Record] = []
-        self._keywords = KeywordIndex()
+        self._catalog = Catalog()
         self._opened: set[str] = set()
         self._periods: dict[tuple[datetime, datetime], list[str]] = {}
-
-    @property
-    def size(self) -> int:
-        return self._keywords.size
 
     def open(self, query: Query, holdings: Holdings) -> list[int]:
         """The slots of the archived passages that `query` should see."""
         self._refresh(holdings)
-        if not (self._digests and holdings.cipher):
+        if not (self._catalog.digests and holdings.cipher):
             return []
-        count = len(self._digests)
-        scores = bm25(self._keywords.search(terms(query.text), np.ones(count, np.bool_)), count)
-        digests = [self._digests[number] for number in best(scores, _DIGESTS_OPENED)]
+        digests = self._catalog.days_to_open(query.text)
         closed = [id_ for d in digests if d.id not in self._opened for id_ in d.derived_from]
         period = None if query.period in self._periods else query.period
         if closed or period:
@@ -220,9 +211,7 @@ class _Archive:
         digests = [
             record
             for record in holdings.records.values()
-            if record.category is Category.DIGEST and record.details.get("keywords")
+            if record.category is Category.DIGEST and record.details.get("catalog")
         ]
-        if digests != self._digests:
-            self._digests, self._keywords, self._opened = digests, KeywordIndex(), set()
-            for digest in digests:
-                self._keywords.add(digest.details["keywords"].split())
+        if digests != self._catalog.digests:
+            self._catalog, self._opened = Catalog(digests), set()

@@ -3,8 +3,8 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from memwell.policy import patterns
-from memwell.policy.catalog import days_to_open, entries
-from memwell.policy.days import Day, Run, digest_day, to_record, topics_of
+from memwell.policy.catalog import Catalog
+from memwell.policy.days import Day, Run, digest_day, entries, to_record, topics_of
 from memwell.policy.digests import by_name, roll_up
 from memwell.policy.passages import Passage
 from memwell.policy.progress import may_look_back, period_asked
@@ -40,8 +40,8 @@ def test_the_day_to_open_is_the_one_where_the_words_occur_together():
         to_record(day(n, catalog=entries(together if n == 20 else apart), passages="ab"), UTC)
         for n in range(40)
     ]
-    assert days_to_open(days, "Where is Nadia's ladder?")[0] is days[20]
-    assert days_to_open(days, "Any news of the lad?") == []
+    assert Catalog(days).days_to_open("Where is Nadia's ladder?")[0] is days[20]
+    assert Catalog(days).days_to_open("Any news of the lad?") == []
 
 
 @pytest.mark.parametrize(
