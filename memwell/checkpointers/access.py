@@ -8,11 +8,10 @@ owner's scope, so row-level security still confines it to that one owner.
 from __future__ import annotations
 
 from collections.abc import Callable
-from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 from uuid import UUID
 
-from memwell.checkpointers.calls import Call
+from memwell.checkpointers.calls import Absent, Call
 from memwell.checkpointers.view import ThreadView
 from memwell.db import EVERYONE, Cipher, Connection, Database, queries
 from memwell.errors import AccessDenied, StorageError
@@ -27,15 +26,6 @@ _SQL = queries(__file__)
 
 class Stale(Exception):
     """The thread has changed under the view. Open it afresh and try again."""
-
-
-class Absent(NamedTuple):
-    """There is no such thread."""
-
-    at: datetime
-    deleted_at: datetime | None
-    """When the caller last had this thread deleted, or was erased."""
-    owner_secret: bytes | None
 
 
 def may_access(
@@ -74,7 +64,7 @@ class Access:
         if cached and not fresh and call.who in (None, cached.owner):
             return cached
         ((owner_key, epoch, secret, body, owner_secret, owner_body, grant, now, deleted_at),) = (
-            self._db.fetch(EVERYONE, _SQL["find"], (call.key, (call.who or APP).key))
+            self._db.call(EVERYONE, "find_thread", (call.key, (call.who or APP).key))
         )
         if owner_key is None:
             self.views.pop(call.key)
@@ -144,7 +134,7 @@ class Access:
         secret = keys.unwrap(absent.owner_secret, owner.key).seal_child(cipher.secret, call.key)
         body = cipher.seal_json(call.thread_id, "threads", call.key)
         params = (call.key, secret, body, owner.key, absent.owner_secret)
-        if not (rows := self._db.fetch(owner.key, _SQL["create"], params)):
+        if not (rows := self._db.call(owner.key, "start_thread", params)):
             return None
         view = ThreadView(call.key, call.thread_id, owner, rows[0][0], cipher)
         self.keep(view)
@@ -157,10 +147,15 @@ class Access:
 
         def transaction(conn: Connection) -> tuple[UUID | None, bool]:
             row = conn.execute(_SQL["lock_to_delete"], [call.key]).fetchone()
-            if row is None or actor not in (None, row[0]) or (only_if and not only_if(conn)):
-                return row[0] if row else None, False
+            if row and (actor not in (None, row[0]) or (only_if and not only_if(conn))):
+                return row[0], False
+            if row is None and actor:
+                # A thread that was only observed has no owner, so a user deletes just their part.
+                self._db.enter(conn, actor)
             for hook in self.on_delete:
                 hook(conn, call.key)
+            if row is None:
+                return None, False
             conn.execute(_SQL["delete"], [call.key])
             self._db.audit("thread.deleted", row[0], actor=actor, resource=call.key, conn=conn)
             return row[0], True

@@ -7,6 +7,7 @@ so that each of its writes can tell Postgres what must still be true.
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -91,13 +92,24 @@ class Call(NamedTuple):
         return {"configurable": place | who.configurable()}
 
 
+class Absent(NamedTuple):
+    """There is no such thread."""
+
+    at: datetime
+    """When that was found, by the database's clock."""
+    deleted_at: datetime | None
+    """When the caller last had this thread deleted, or was erased."""
+    owner_secret: bytes | None
+
+
 @dataclass(slots=True)
 class Run:
     """What one run has seen of one thread."""
 
     epoch: int | None = None
-    absent_at: datetime | None = None
-    """When the run found that the thread did not exist, by the database's clock."""
+    absent: Absent | None = None
+    """Set if the thread did not exist when the run began."""
+    starting: threading.Lock = field(default_factory=threading.Lock)
     addressed: set[str] = field(default_factory=set)
     """Checkpoints that it asked for by id. Building on one is time travel, not a race."""
     tips: dict[str, str] = field(default_factory=dict)
@@ -148,18 +160,18 @@ class Runs:
     def saw(
         self,
         call: Call,
-        seen: ThreadView | datetime,
+        seen: ThreadView | Absent,
         found: CheckpointTuple | None = None,
         slots: Iterable[int] = (),
     ) -> None:
-        """Note a read, which found the thread, or found at that time that there was none."""
+        """Note a read, which found the thread, or that there was none."""
         if call.control is None:
             return
         run = self.of(call)
         if run is None or call.starts_run:
             run = run or Run()
             run.epoch = seen.epoch if isinstance(seen, ThreadView) else None
-            run.absent_at = seen if isinstance(seen, datetime) else None
+            run.absent = seen if isinstance(seen, Absent) else None
             run.has_deltas = bool(found and has_deltas(found.checkpoint, found.metadata))
             run.slots, run.newest, run.sent = set(slots), "", ""
             self._runs.put((call.control, call.key), run, _RUN_BYTES)
@@ -181,11 +193,9 @@ class Runs:
 
     def changes(self, run: Run, view: ThreadView) -> list[Change] | None:
         """The rewrites that the run has missed, or None if its state is beyond mending."""
-        if run.epoch is None:
-            run.epoch = view.epoch
         epoch, changes = run.epoch, []
         while epoch != view.epoch:
-            if (step := self._rewrites.get(epoch)) is None:
+            if epoch is None or (step := self._rewrites.get(epoch)) is None:
                 return None
             epoch = step[0]
             changes.append(step[1])

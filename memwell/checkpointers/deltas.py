@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from langgraph.checkpoint.base import DeltaChannelHistory
 
-from memwell.checkpointers.access import Absent, Stale
-from memwell.checkpointers.calls import DELTA_COUNTERS, Call
+from memwell.checkpointers.access import Stale
+from memwell.checkpointers.calls import DELTA_COUNTERS, Absent, Call
 from memwell.checkpointers.reader import Damaged, Reader
 from memwell.checkpointers.rows import BEFORE_ALL, Manifest, Row, Write, just_after
 from memwell.checkpointers.view import Packed, ThreadView

@@ -19,8 +19,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import TASKS
 from psycopg.rows import dict_row
 
-from memwell.checkpointers.access import Absent
-from memwell.checkpointers.calls import Call
+from memwell.checkpointers.calls import Absent, Call
 from memwell.checkpointers.reader import Reader
 from memwell.checkpointers.rows import id_text
 from memwell.checkpointers.writer import Writer

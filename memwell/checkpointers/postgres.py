@@ -24,8 +24,8 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
 from memwell.checkpointers import importing, retention, rewriting, status
-from memwell.checkpointers.access import Absent, Access
-from memwell.checkpointers.calls import Call, Runs
+from memwell.checkpointers.access import Access
+from memwell.checkpointers.calls import Absent, Call, Runs
 from memwell.checkpointers.deltas import delta_history
 from memwell.checkpointers.importing import Imported
 from memwell.checkpointers.leaves import Leaves

@@ -15,8 +15,8 @@ from uuid import UUID
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import Checkpoint, CheckpointTuple
 
-from memwell.checkpointers.access import Absent, Access, Stale
-from memwell.checkpointers.calls import Call, Runs
+from memwell.checkpointers.access import Access, Stale
+from memwell.checkpointers.calls import Absent, Call, Runs
 from memwell.checkpointers.leaves import Leaves
 from memwell.checkpointers.rows import (
     AFTER_ALL,
@@ -167,7 +167,7 @@ class Reader:
         except Damaged as damage:
             return self._instead_of(call, damage)
         if isinstance(found, Absent):
-            self.runs.saw(call, found.at)
+            self.runs.saw(call, found)
             return None
         if found and call.control and call.starts_run:
             self.db.metrics.count("thread.restores")

@@ -15,8 +15,7 @@ from functools import partial
 from typing import NamedTuple
 from uuid import UUID
 
-from memwell.checkpointers.access import Absent
-from memwell.checkpointers.calls import Call
+from memwell.checkpointers.calls import Absent, Call
 from memwell.checkpointers.deltas import steps_since_snapshot
 from memwell.checkpointers.reader import Damaged, Reader
 from memwell.checkpointers.rows import Manifest, Row, id_key, name_key

@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from memwell.checkpointers.access import Absent
-from memwell.checkpointers.calls import Call, Change
+from memwell.checkpointers.calls import Absent, Call, Change
 from memwell.checkpointers.reader import Reader
 from memwell.checkpointers.rows import CHECKPOINTS, TRANSCRIPTS, WRITES, Body
 from memwell.checkpointers.shapes import map_leaves

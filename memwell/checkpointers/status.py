@@ -19,8 +19,8 @@ from langgraph.checkpoint.serde.types import (
     _TranscriptRef,
 )
 
-from memwell.checkpointers.access import Absent, Stale
-from memwell.checkpointers.calls import Call
+from memwell.checkpointers.access import Stale
+from memwell.checkpointers.calls import Absent, Call
 from memwell.checkpointers.deltas import delta_history
 from memwell.checkpointers.reader import Damaged, Reader
 from memwell.checkpointers.rows import WRITES, Body, id_text, merge_writes

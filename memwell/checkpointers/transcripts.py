@@ -17,8 +17,8 @@ from langgraph.checkpoint.serde.types import (
     _TranscriptWrite,
 )
 
-from memwell.checkpointers.access import Absent, Stale
-from memwell.checkpointers.calls import Call
+from memwell.checkpointers.access import Stale
+from memwell.checkpointers.calls import Absent, Call
 from memwell.checkpointers.leaves import has_own_form
 from memwell.checkpointers.reader import Reader
 from memwell.checkpointers.rows import TRANSCRIPTS, Body, name_key

@@ -13,8 +13,8 @@ from typing import Any
 
 from langgraph.checkpoint.base import WRITES_IDX_MAP, ChannelVersions, Checkpoint
 
-from memwell.checkpointers.access import ATTEMPTS, Absent, Stale, kept_changing
-from memwell.checkpointers.calls import DELTA_COUNTERS, Call, Run, has_deltas
+from memwell.checkpointers.access import ATTEMPTS, Stale, kept_changing
+from memwell.checkpointers.calls import DELTA_COUNTERS, Absent, Call, Run, has_deltas
 from memwell.checkpointers.reader import Reader
 from memwell.checkpointers.rows import (
     BEFORE_ALL,
@@ -148,17 +148,12 @@ class Writer:
         self, call: Call, run: Run | None, save: Callable[[ThreadView, Mend], str]
     ) -> ThreadView:
         """Open or start the thread and `save` to it, unless the caller's state is out of date."""
+        if run and run.epoch is None:
+            with run.starting:  # a run's first writes come together, and one is enough for this
+                run.epoch = run.epoch or self._start(call, run).epoch
         first_epoch = None
         for attempt in range(ATTEMPTS):
-            # Read before looking: another write of this run may be starting the thread right now.
-            existed = bool(run.epoch if run else first_epoch)
-            view = self._access.open(call, write=True, fresh=attempt > 0)
-            if isinstance(view, Absent):
-                if _was_deleted(call, run, view, existed):
-                    raise ThreadConflict(_CONFLICTS["replaced"])
-                if (created := self._access.create(call, view)) is None:
-                    continue
-                view = created
+            view = self._open(call, run, existed=bool(run or first_epoch), fresh=attempt > 0)
             first_epoch = first_epoch or view.epoch
             changes = self._runs.changes(run, view) if run else []
             if changes is None and attempt == 0:
@@ -175,6 +170,23 @@ class Writer:
             if outcome != "stale":
                 raise ThreadConflict(_CONFLICTS[outcome])
             self._access.views.pop(call.key)
+        raise kept_changing()
+
+    def _start(self, call: Call, run: Run) -> ThreadView:
+        """The thread for a run that found none. What it found then saves looking again."""
+        known = run.absent if run.absent and run.absent.owner_secret else None
+        started = self._access.create(call, known) if known else None
+        return started or self._open(call, run, existed=False, fresh=True)
+
+    def _open(self, call: Call, run: Run | None, *, existed: bool, fresh: bool) -> ThreadView:
+        for _ in range(ATTEMPTS):
+            view = self._access.open(call, write=True, fresh=fresh)
+            if isinstance(view, ThreadView):
+                return view
+            if existed or _was_deleted(call, run, view):
+                raise ThreadConflict(_CONFLICTS["replaced"])
+            if started := self._access.create(call, view):
+                return started
         raise kept_changing()
 
     def _send(
@@ -215,10 +227,10 @@ def _guards(
     return was_stored, newest, None if slots is None else array(slots)
 
 
-def _was_deleted(call: Call, run: Run | None, absent: Absent, existed: bool) -> bool:
+def _was_deleted(call: Call, run: Run | None, absent: Absent) -> bool:
     """Whether starting the thread would bring back something that was deleted."""
-    if run is None:
-        return bool(call.checkpoint_id and (absent.deleted_at or existed))
-    if existed:
-        return True
-    return bool(absent.deleted_at and run.absent_at and absent.deleted_at > run.absent_at)
+    if absent.deleted_at is None:
+        return False
+    if run and run.absent:
+        return absent.deleted_at > run.absent.at
+    return call.checkpoint_id is not None

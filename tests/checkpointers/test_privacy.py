@@ -381,3 +381,18 @@ def test_deleting_a_thread_runs_the_hooks_in_its_transaction(saver, db):
     saver.delete_thread("t", user_id="ada")
     assert not any(counts(db).values())
     assert events(db) == ["thread.deleted"]
+
+
+def test_deleting_a_thread_that_was_only_observed_reaches_what_the_caller_may(memory):
+    def recalled():
+        return [
+            "lighthouse" in memory.user(name).recall("lighthouse").text for name in ("ada", "bob")
+        ]
+
+    for name in ("ada", "bob"):
+        memory.user(name).observe([HumanMessage("Where is the old lighthouse?")], thread_id="t")
+
+    memory.checkpointer.delete_thread("t", user_id="bob")
+    assert recalled() == [True, False]
+    memory.checkpointer.delete_thread("t")
+    assert recalled() == [False, False]

@@ -149,6 +149,10 @@ def test_warm_turn_takes_one_round_trip_a_call(open_saver, url):
         say(graph, "hello")
 
         assert link.round_trips - before == 6  # a read, three checkpoints, two tasks' writes
+        say(graph, "hello", config("second"))
+        before = link.round_trips
+        say(graph, "hello", config("third"))
+        assert link.round_trips - before == 7  # and one to start a thread
 
 
 def test_cache_stays_within_its_limit(open_saver):

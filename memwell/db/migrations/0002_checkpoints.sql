@@ -59,6 +59,41 @@ CALL protect('checkpoint_transcripts');
 -- explains `scope`. They pin their plans to the primary keys, since a plan made while a table was
 -- small would outlive its growth.
 
+-- A thread with its owner's row and the grant that `who` holds on it. If there is no such thread:
+-- the row of `who`, and when they last had the thread deleted or were erased.
+CREATE FUNCTION find_thread(scope text, t uuid, who uuid)
+RETURNS TABLE (
+    owner_key uuid, thread_epoch bigint, thread_secret bytea, thread_body bytea,
+    owner_secret bytea, owner_body bytea, granted text, found_at timestamptz, deleted_at timestamptz
+) LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
+SET jit = off AS $$
+BEGIN
+    found_at := statement_timestamp();
+    SELECT owner, epoch, secret, body INTO owner_key, thread_epoch, thread_secret, thread_body
+    FROM threads WHERE thread = t;
+    SELECT secret, body INTO owner_secret, owner_body
+    FROM owners WHERE owner = coalesce(owner_key, who);
+    IF owner_key IS NULL THEN
+        SELECT max(at) INTO deleted_at FROM tombstones WHERE owner = who AND id IN (t, who);
+    ELSIF owner_key <> who THEN
+        SELECT access INTO granted FROM grants
+        WHERE owner = owner_key AND grantee = who AND resource = t AND kind = 'thread';
+    END IF;
+    RETURN NEXT;
+END $$;
+
+-- The epoch of a new thread; no row if it exists, or if its owner's secret is no longer this one.
+CREATE FUNCTION start_thread(
+    scope text, t uuid, thread_secret bytea, thread_body bytea, who uuid, owner_secret bytea
+) RETURNS SETOF bigint LANGUAGE plpgsql SET enable_seqscan = off
+SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN QUERY INSERT INTO threads (thread, owner, secret, body)
+    SELECT t, owner, thread_secret, thread_body FROM owners
+    WHERE owner = who AND secret = owner_secret FOR KEY SHARE
+    ON CONFLICT DO NOTHING RETURNING epoch;
+END $$;
+
 -- Everything that `roots` leads to, without going through the items in `known`.
 CREATE FUNCTION reach_items(t uuid, roots bigint[], known bigint[]) RETURNS bigint[]
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
