@@ -26,6 +26,7 @@ from memwell.stores.digests import History, zone_of
 from memwell.stores.ledger import Holdings
 
 Period = tuple[datetime, datetime]
+_LAST_DAY = date(9998, 1, 1)  # `date.max` has no next day to end at
 
 
 def digest(
@@ -51,7 +52,7 @@ def _period(when: object, now: datetime) -> Period:
         moment = when.astimezone(now.tzinfo) if when.tzinfo else when.replace(tzinfo=now.tzinfo)
         return moment, moment
     if isinstance(when, date):
-        midnight = datetime.combine(when, time.min, now.tzinfo)
+        midnight = datetime.combine(min(when, _LAST_DAY), time.min, now.tzinfo)
         return midnight, midnight + timedelta(days=1)
     if isinstance(when, str) and (
         period := find_period(when, now) or find_period(f"in {when}", now)

@@ -33,6 +33,7 @@ def test_a_digest_holds_what_happened_in_its_period_only(ada, busy_week):
     assert "2026-11-03: The staging server has 16 GB now." in digest.highlights
     assert "invoice" not in digest.text
     assert ada.digest(date(2026, 11, 2), date(2026, 11, 8)) == digest
+    assert len(ada.digest(date.min, date.max).done) == 2
 
 
 def test_a_digest_is_the_same_after_its_records_are_archived(memory, ada, clock, busy_week):
