@@ -6,10 +6,9 @@ The rules run at once. A model or a custom extractor runs later, from a durable 
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Any
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 from langchain_core.messages import BaseMessage
@@ -21,9 +20,9 @@ from memwell.nodes.services import Services
 from memwell.policy.admission import Admission
 from memwell.policy.claims.claim import Claim
 from memwell.policy.identity import Owner
-from memwell.policy.settings import zone
 from memwell.records import Action, Decision, Kind, Said, Table
 from memwell.stores import queue
+from memwell.stores.digests import zone_of
 from memwell.stores.ledger import Edit
 from memwell.stores.passages import add_passages
 
@@ -139,7 +138,7 @@ class Admitter:
     def drain(self) -> None:
         """Extract whatever is queued, for every owner, including what a crashed process left."""
         if self._extracts:
-            for owner in queue.waiting(self._services.db):
+            for owner in queue.waiting(self._services.ledger):
                 self._extract_all(owner)
 
     def _extract_all(self, owner: Owner) -> None:
@@ -182,7 +181,10 @@ class Admitter:
         holdings = services.ledger.read(owner)
         if holdings.opted_out:
             return []
-        local = [replace(s, at=s.at.astimezone(self._zone(holdings.settings))) for s in batch]
+        local = [
+            replace(s, at=s.at.astimezone(zone_of(holdings.settings, services.policy)))
+            for s in batch
+        ]
         if extractor := services.policy.extractor:
             claims = list(extractor(local))
             if not all(isinstance(claim, Claim) for claim in claims):
@@ -193,11 +195,11 @@ class Admitter:
 
     def _admission(self, edit: Edit) -> Admission:
         return Admission(
-            edit.records, edit.save, self._services.db.scanner, self._zone(edit.settings)
+            edit.records,
+            edit.save,
+            self._services.db.scanner,
+            zone_of(edit.settings, self._services.policy),
         )
-
-    def _zone(self, settings: Mapping[str, Any]) -> tzinfo:
-        return zone(settings.get("timezone") or self._services.policy.timezone)
 
     def _counted(self, decisions: list[Decision]) -> list[Decision]:
         for decision in decisions:

@@ -16,6 +16,7 @@ from memwell.db import EVERYONE, Cipher, Connection, Database, queries
 from memwell.policy.identity import Owner, thread_key
 from memwell.records import Said
 from memwell.stores.holdings import Edit, message_key
+from memwell.stores.ledger import Ledger
 
 _SQL = queries(__file__)
 _TABLE = "extraction_queue"
@@ -74,12 +75,10 @@ def discard(
     return edit.conn.execute(_SQL["discard"], params).rowcount
 
 
-def waiting(db: Database) -> list[Owner]:
+def waiting(ledger: Ledger) -> list[Owner]:
     """The owners who have messages that no worker holds."""
-    return [
-        Owner(**db.keys.unwrap(secret, key).open_json(body, "owners", key)["name"])
-        for key, secret, body in db.fetch(EVERYONE, _SQL["waiting"], [db.now()])
-    ]
+    rows = ledger.db.fetch(EVERYONE, _SQL["waiting"], [ledger.db.now()])
+    return [ledger.open_owner(*row) for row in rows]
 
 
 def _keys(edit: Edit, batch: Sequence[Said]) -> tuple[list[UUID], list[UUID]]:

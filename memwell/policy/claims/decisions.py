@@ -139,6 +139,8 @@ def _picked(clause: Clause) -> Phrase | None:
         clause.negated or clause.form is Form.ING
     ):
         return None  # not yet
+    if verb == "decide" and rest.starts(r"(?:the|it|our)(?: \S+){0,3} (?:will|should|is)"):
+        return rest
     for verbs in (_CHOOSING, _LOOSELY_CHOOSING):
         if verb not in verbs or (verbs[verb] and not rest.starts(verbs[verb])):
             continue
@@ -167,7 +169,10 @@ def _of_project(clause: Clause) -> Phrase | None:
         return rest if announced and _is_option(rest) else None
     uses = clause.verb in ("use", "be") or (clause.verb == "run" and rest.first == "on")
     chosen = rest.without(_MADE_WITH).without("on")
-    return chosen if uses and (clause.mood is Mood.WILL or _is_option(chosen)) else None
+    is_work = subject.has(rf"it|{UNDERTAKING}") or subject.is_name  # not "our rival uses Wix"
+    return (
+        chosen if uses and (clause.mood is Mood.WILL or (is_work and _is_option(chosen))) else None
+    )
 
 
 def _is_option(phrase: Phrase) -> bool:

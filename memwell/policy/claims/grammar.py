@@ -32,7 +32,7 @@ class Mood(Enum):
 _MOODS = {
     word: mood
     for mood, listing in {
-        Mood.MUST: "must should need have got ought suppose",
+        Mood.MUST: "must should need have got ought suppose promise",
         Mood.WILL: "will shall go plan intend aim",
         Mood.CAN: "can",
         Mood.WOULD: "would",
@@ -63,7 +63,8 @@ _FRONTED = (
     r"|from (?:now|here|today) on(?:wards?)?|in (?:the )?future|these days|right now"
     rf"|{_AS_A_RULE}|after all|in the end|for now|so far|next up"
     r"|this time(?: a?round)?|henceforth|tomorrow|today|tonight|yesterday"
-    r"|(?:next|this|last|every|each) (?:\w+day|week|weekend|month|year|morning|evening|night)"
+    r"|(?:next|this|last|every|each)(?: other| \d+| two| three| few)?"
+    r"(?: (?:\w*day|week|weekend|fortnight|month|quarter|year|morning|afternoon|evening|night)s?)+"
 )
 _INVERTED = (
     rf"{either(lex.AUXILIARIES - lex.HAVE - {'do'})} (?:not )?"
@@ -237,6 +238,8 @@ def _is_auxiliary(word: str, at: int, words: list[str]) -> bool:
 def _opens_with_verb(words: list[str], finite: int | None) -> bool:
     """An imperative or a diary entry, not a noun that looks like one: "Design is done"."""
     word, following = words[0], words[1] if len(words) > 1 else ""
+    if word == "not":
+        return False
     if finite is not None and len(words) > 2:
         is_verb = word in lex.VERBS and lex.verb(word)[1] is not Form.ING
         linked = not (lex.SUBORDINATORS | lex.PRONOUNS).isdisjoint(words[1:finite])

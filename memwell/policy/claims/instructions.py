@@ -136,6 +136,8 @@ def _recurs(order: Clause, main: Phrase) -> bool:
     own_replies = main.starts(rf"(?:all )?(?:of )?your (?:\S+ )?(?:{_REPLIES})")
     if own_replies or order.subject.has(_REPLIES) or order.rest.before("that|which").has(_ONWARD):
         return True
+    if order.action.fits(rf"(?:let me know|tell me|ask me|show me|remind me) .* (?:{RECURRING})"):
+        return True
     if order.verb in ("stop", "quit") or (order.negated and order.rest.has("any ?more|again")):
         return not points_at_context(main) and not main.starts("by|at|in")
     for_user = main.first == "me" and not main.has("(?:for|of) (?:each|every)")

@@ -112,7 +112,7 @@ SUSTAINED = words(
     """build rebuild develop create make design redesign write rewrite produce direct edit cut shoot
     film record compose launch open start plan organize organise arrange coordinate prepare run lead
     manage handle cater renovate restore migrate implement draft translate research represent defend
-    work put set roll train study"""
+    work put set roll train study assemble"""
 )
 # Verbs that bring a piece of work to its end. Each line is one way of doing so.
 ACHIEVING = [
@@ -128,6 +128,7 @@ ACHIEVING = [
     call phone ring contact
     fix repair resolve solve patch mend debug
     pay settle
+    print reprint
     sign approve lock
     check review proofread verify inspect audit test
     update revise renew upgrade
@@ -149,21 +150,21 @@ _IRREGULAR = """become became become, begin began begun, bear bore borne, break 
     sworn, swim swam swum, take took taken, teach taught, tell told, think thought, understand
     understood, wake woke woken, wear wore worn, win won, write wrote written"""
 _REGULAR = words(
-    """abandon accept act address adhere adopt advise agree aim allow arrive await commit descope
-    host point recap roll shelve stress analyze analyse answer appeal apply appreciate attach attend
-    bake base block bore bother calculate cancel care cater change chase cite clean coach compare
-    consider consult continue convert cook coordinate copy correct cost decide defend define delete
-    depend describe design direct disagree ditch double-check drop edit end ensure expect explain
-    export film flag focus follow format generate grade graduate greet guess happen help highlight
-    hope identify imagine improve include intend interest invite invoice join label last lean learn
-    limit list listen live look manage marry migrate mix move name need note notify offer open opt
-    own paint paraphrase ping plan play postpone practice practise present pretend print proceed
-    produce provide push quote rebrand recommend record redesign refactor refer relocate rely remain
+    """abandon accept act address adhere adopt advise agree aim allow analyse analyze answer appeal
+    apply appreciate arrive attach attend await bake base block bore bother calculate cancel care
+    cater change chase cite clean coach commit compare consider consult continue convert cook
+    coordinate copy correct cost decide defend define delete depend descope describe design direct
+    disagree ditch double-check drop edit end ensure expect explain export film flag focus follow
+    format generate grade graduate greet guess happen help highlight hope host identify imagine
+    improve include intend interest invite invoice join label last lean learn limit list listen live
+    look manage marry migrate mix move name need note notify offer open opt own paint paraphrase
+    ping plan play point postpone practice practise present pretend print proceed produce promise
+    provide push quote rebrand recap recommend record redesign refactor refer relocate rely remain
     remember remind remove render renovate rephrase replace reply report represent require
-    reschedule research respond restore retire round save scrap seem select show sound spell
-    standardize standardise start stay stop struggle study suffer suit summarize summarise suppose
-    swap switch talk tend thank train translate travel treat trigger try turn use visit wait walk
-    want warn watch wish wonder work"""
+    reschedule research respond restore retire roll round save scrap seem select shelve show sound
+    spell standardise standardize start stay stop stress struggle study suffer suit summarise
+    summarize suppose swap switch talk tend thank train translate travel treat trigger try turn use
+    visit wait walk want warn watch wish wonder work"""
 )
 
 

@@ -63,6 +63,7 @@ def circumstance(clause: Clause, setting: Setting) -> list[Statement]:
             subject=person,
             attribute=attribute,
             value=value.text,
+            action="be" if attribute == "occupation" else "",
             negated=over,
             relations=() if over else (*relations, (person, relation, value.text)),
         )
@@ -99,7 +100,7 @@ def about_another(clause: Clause, setting: Setting) -> list[Statement]:
     person, relations = _person(clause)
     if person in ("", USER) or clause.mood not in (Mood.PLAIN, Mood.CAN):
         return []
-    health = clause.predicate[:6].has(rf"{CONDITION}|can not (?:eat|have|drink)|\d+ years? old")
+    health = clause.predicate[:6].has(rf"{CONDITION}|can not (?:eat|have|drink)|\S+ years? old")
     known = bool(relations) or clause.subject.starts("my|our")
     occupation = known and clause.verb == "be" and not clause.past and clause.rest.starts("an?")
     if health or occupation:

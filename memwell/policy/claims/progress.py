@@ -31,7 +31,11 @@ _SOFTENER = r"all|both|now|still|yet|not|also|already|(?!(?:near|most|part|parti
 _LONGEST_NAME = 8
 _STATES = [
     (rf"(?:{_PARTLY})(?: \S+)? (?:{_FINISHED}|through|ready|there)", STARTED, _ALONE),
-    (r"in progress|under ?way|wip|in the works|half-(?:done|finished)", STARTED, _ALONE),
+    (
+        r"(?:a work )?in progress|under ?way|wip|in the works|half-(?:done|finished)",
+        STARTED,
+        _ALONE,
+    ),
     (r"ongoing|started|being \S+ed(?: on)?$|in review", STARTED, _IN_PROJECT),
     (rf"(?:{_FINISHED})(?! (?:by|with|using|through|an?|the|\S+ ago)\b)", DONE, _ALONE),
     (r"ready(?! for| to)|live$|in place|behind (?:me|us)|in the can|set$|in$", DONE, _IN_PROJECT),
@@ -139,6 +143,8 @@ def _of_copula(clause: Clause, subject: Phrase) -> Report | None:
     action = ""
     if named := _state(rest):
         state, footing = named
+    elif rest.fits(r"un\S+ed|unpaid|unsent|unwritten"):
+        state, footing = PENDING, _IN_PROJECT if clause.rest.first == "still" else _IF_KNOWN
     elif lex.is_participle(rest.first) and not rest.starts("(?:scheduled|planned|set) for|used"):
         state, action = DONE, lex.verb(rest.first)[0]
         footing = _IN_PROJECT if action in _WORK - _EVERYDAY and len(bare(rest)) < 3 else _IF_KNOWN
@@ -185,7 +191,8 @@ def _of_object(clause: Clause) -> Report | None:
     definite = not rest.starts(rf"an?|some|another|{PREPOSITION}")
     if verb in ("finish", "complete", "wrap", "finalize", "finalise") and definite:
         return Report(rest, DONE if clause.completed else STARTED)
-    reported = verb in _WORK - _EVERYDAY and definite and (rest.first != "my" and len(rest) < 10)
+    is_work = verb in _WORK - _EVERYDAY or (verb == "do" and clause.perfect and rest.first == "the")
+    reported = is_work and definite and (rest.first != "my" and len(rest) < 10)
     footing = _IN_PROJECT if reported else _IF_KNOWN
     return Report(rest, DONE if clause.completed else STARTED, footing, verb)
 
@@ -212,7 +219,11 @@ def _resultative(clause: Clause) -> Report | None:
 def _to_do(clause: Clause, rest: Phrase) -> Report | None:
     verb = clause.verb
     states = lex.THINKING | lex.words("avoid have stay keep feel try")
-    attends = verb in ("attend", "present", "fly") or (verb == "give" and rest.starts("an?"))
+    attends = (
+        clause.form is Form.ING
+        or verb in ("attend", "present", "fly")
+        or (verb == "give" and rest.starts("an?"))
+    )
     if clause.past or (verb in states and verb != "ask") or attends or rest.starts("sure"):
         return None
     if clause.whole.has("still|next(?! time)|yet"):
@@ -239,7 +250,5 @@ def _not_done(clause: Clause, rest: Phrase) -> Report | None:
         return None
     if verb in _WORK - _EVERYDAY | {"do", "start"} or clause.rest.starts("a?round to"):
         footing = _ALONE if clause.whole.has("yet|still") else _IN_PROJECT
-        return Report(
-            rest, PENDING, footing if not rest.starts("an?|any|much") else _IF_KNOWN, action
-        )
+        return Report(rest, PENDING, _IF_KNOWN if rest.starts("any|much") else footing, action)
     return Report(rest, PENDING, _IF_KNOWN, action)

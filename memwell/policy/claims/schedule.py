@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from memwell.policy.claims import lexicon as lex
-from memwell.policy.claims.claim import Footing, Statement
+from memwell.policy.claims.claim import HEDGED, Footing, Statement
 from memwell.policy.claims.cues import (
     ARTICLE,
     NOUN_END,
@@ -27,7 +27,7 @@ _QUALIFIER = rf"{ARTICLE}|hard|firm|final|new|target|official|overall|strict|tig
 _MOVED = r"(?:mov|postpon|reschedul|push|shift|extend|slipp|chang|bump)(?:ed|ing)|brought forward"
 _FINISHING = (
     r"(?:launch|ship|release|deliver|finish|submit|open)(?:e?s|ing)?|go(?:es|ing)? live|aiming"
-    r"|targeting|(?:hand|turn|send) it (?:in|over)|be (?:done|ready|live|finished)"
+    r"|targeting|wrap(?: up)?|(?:hand|turn|send) it (?:in|over)|be (?:done|ready|live|finished)"
 )
 _IT_ALL = rf"it|everything|this|the (?:whole )?(?:thing|{UNDERTAKING})"
 _WHEREABOUTS = rf"{PREPOSITION}|away|out|busy|free|unavailable|home|scheduled|set|planned|booked"
@@ -46,6 +46,9 @@ def deadline(clause: Clause, setting: Setting) -> list[Statement]:
         return []
     statement = stated(clause, Category.DEADLINE, "a deadline", due=when.due, value=stage or "")
     statement = replace(statement, change=statement.change or moved)
+    if stage is None and clause.subject.low == "i" and not statement.change:
+        # "I'll finish by Friday" may be about something smaller, so it replaces no deadline.
+        statement = replace(statement, confidence=HEDGED)
     if stage is None and clause.verb in ("want", "need", "expect", "aim"):
         statement = replace(statement, footing=Footing.PROJECT)
     return [replace(statement, scopes=(*scopes(clause), stage) if stage else scopes(clause))]
@@ -71,6 +74,9 @@ def _stage(clause: Clause, setting: Setting, *, moved: bool) -> str | None:
 def _delivers(clause: Clause, setting: Setting) -> bool:
     """Whether the date is for the work as a whole: "We launch on 3 May", "It's due in March"."""
     action = dated(clause.action, setting.now)[1]
+    aims = clause.subject.has("(?:goal|aim|plan|target)$") or clause.rest.starts("due to|on track")
+    if clause.verb == "be" and aims:
+        return dated(clause.rest, setting.now)[1].has(rf"to (?:{_FINISHING})(?: it)?$")
     if action.fits(rf"(?:wants?|needs?|expects?) (?:{_IT_ALL})(?: \S+)?"):
         return clause.whole.has("by|before")
     if clause.by_speaker and not clause.predicate.starts("needs|has"):
@@ -85,7 +91,7 @@ def event(clause: Clause, setting: Setting) -> list[Statement]:
     """Something that takes place on a coming date, and is of no use after it."""
     when, head = dated(clause.whole, setting.now)
     moved = clause.predicate.has(rf"(?:{_MOVED})(?: \S+){{0,3}} to")
-    arranged = clause.verb in ("book", "schedule") or clause.predicate.starts("(?:have )?got an?")
+    arranged = clause.verb in ("book", "schedule") or clause.predicate.starts("have got|got an?")
     over = (clause.past or clause.perfect) and not (moved or (arranged and not clause.lead))
     if when is None or when.end <= setting.now or over:
         return []

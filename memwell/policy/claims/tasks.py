@@ -12,7 +12,7 @@ from memwell.policy.claims.cues import PREPOSITION, Setting, bare, dated, points
 from memwell.policy.claims.grammar import Clause, Mood, parse
 from memwell.policy.claims.lexicon import Form
 from memwell.policy.claims.phrase import Phrase
-from memwell.policy.claims.progress import LIGHT, PENDING, STARTED, report
+from memwell.policy.claims.progress import DONE, LIGHT, PENDING, STARTED, report
 from memwell.records import Category
 
 _WAITS_FOR = (
@@ -20,6 +20,7 @@ _WAITS_FOR = (
     r"|depends? on|until|once|after(?! all)|as soon as"
 )
 _MOST_ITEMS = 20
+_BUT_NOT = r"(?:but|just|,) not|except(?: for)?|apart from"
 _AND = r", and|,|and|as well as|plus"
 _SINGULAR = {"are": "is", "were": "was", "have": "has", "need": "needs", "remain": "remains"}
 
@@ -36,7 +37,7 @@ def tasks(clause: Clause, setting: Setting) -> list[Statement]:
     # A date makes a duty or a state firm enough to stand alone.
     firm = when and (clause.mood is Mood.MUST or found.footing is not Footing.RECORD)
     footing = Footing.NOTHING if firm else found.footing
-    listing = bare(found.items.before(rf"(?:, )?(?:{_WAITS_FOR}|before|so that|so)"))
+    listing = bare(found.items.before(rf"(?:, )?(?:{_WAITS_FOR}|before|so that|so|{_BUT_NOT})"))
     items = _coordinated(listing, clause)
     is_subject = listing.first == clause.subject.first and not clause.by_speaker
     statements = []
@@ -64,7 +65,13 @@ def tasks(clause: Clause, setting: Setting) -> list[Statement]:
         if setting.heading and not clause.whole.has(":"):
             statement = replace(statement, text=f"{setting.heading.capitalize()}: {statement.text}")
         statements.append(statement)
-    return statements + _dependant(clause, statements) if found.state is PENDING else statements
+    if found.state is PENDING:
+        return statements + _dependant(clause, statements)
+    if found.state is DONE and (left := bare(clause.rest.cut(_BUT_NOT)[2])):
+        undone = replace(statements[0], state=PENDING, reason="a task that is pending", listed=True)
+        words = left.text
+        statements.append(replace(undone, quote=words, text=f"Still to do: {words}", value=words))
+    return statements
 
 
 def _coordinated(listing: Phrase, clause: Clause) -> list[Phrase]:

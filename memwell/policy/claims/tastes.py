@@ -160,7 +160,7 @@ def _habit(clause: Clause) -> tuple[Phrase, bool] | None:
         return (rest, True) if marked and acts and clause.present and _is_kind(rest) else None
     if not clause.present or mood not in (Mood.PLAIN, Mood.HABIT, Mood.FORMER):
         return None
-    if verb == "use" and (marked or rest.has("as my|for")):
+    if verb == "use" and (marked or rest.has("as my|for") or clause.lead.starts("for")):
         return rest, True
     if not marked or (verb in lex.THINKING | lex.PASSING and verb not in _PICKING):
         return None

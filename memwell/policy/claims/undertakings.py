@@ -39,7 +39,8 @@ _MY_PROJECT = (
     r"|(?:what|the \S+(?: that)?) (?:i am|we are) (?:working on|building)"
 )
 _IN_CHARGE = (
-    r"in charge of|responsible for|in the middle of|(?:hired|asked|booked|commissioned) to \S+"
+    r"in charge of|responsible for|in the (?:middle|process) of"
+    r"|(?:hired|asked|booked|commissioned) to \S+"
 )
 _MEASURABLE = (
     r"be (?:\S+ed$|\S*compliant|\S+-\S+|under|over|within|less|at (?:least|most)|no|in|\d\S*)"

@@ -118,7 +118,7 @@ def _about_whole(statement: Statement, projects: Projects) -> Statement:
         or category not in (Category.TASK, Category.EVENT, Category.DEADLINE)
     ):
         return statement
-    it = category is Category.TASK and statement.due and not keys(statement.value)
+    it = category is Category.TASK and statement.due and statement.value.lower() in ("it", "this")
     if not it and not projects.is_named_by(statement.value, name):
         return statement
     if statement.due:

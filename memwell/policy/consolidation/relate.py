@@ -42,17 +42,24 @@ def relate(record: Record, draft: Record, statement: Statement) -> Relation | No
         return None
     if personal:
         relation = _personal(old, new, statement)
-        unsure = draft.confidence <= HEDGED < record.confidence
-        return Relation.CLASHES if relation is Relation.REPLACES and unsure else relation
-    if new.category is Category.INSTRUCTION:
-        return _instructions(old, new, statement)
-    own = keys(draft.project or "") | GENERIC if new.category is Category.DEADLINE else frozenset()
+    elif new.category is Category.INSTRUCTION:
+        relation = _instructions(old, new, statement)
+    else:
+        relation = _dated(record, draft, statement)
+    unsure = draft.confidence <= HEDGED < record.confidence
+    return Relation.CLASHES if relation is Relation.REPLACES and unsure else relation
+
+
+def _dated(record: Record, draft: Record, statement: Statement) -> Relation | None:
+    """A project has one deadline for each stage, but a week may hold two meetings."""
+    old, new = Topic.of(record), Topic.of(draft)
+    is_deadline = draft.category is Category.DEADLINE
+    own = keys(draft.project or "") | GENERIC if is_deadline else frozenset()
     before, after = old.value - own, new.value - own
     if record.due == draft.due and after <= before:
         return Relation.REPEATS if old.negated == new.negated else Relation.REPLACES
-    if new.category is Category.DEADLINE:
-        return Relation.REPLACES if before == after else None
-    return Relation.REPLACES if statement.change and after and after <= before else None
+    moved = before == after if is_deadline else statement.change and after and after <= before
+    return Relation.REPLACES if moved else None
 
 
 def _personal(old: Topic, new: Topic, statement: Statement) -> Relation | None:
@@ -61,8 +68,8 @@ def _personal(old: Topic, new: Topic, statement: Statement) -> Relation | None:
     if old.negated != new.negated:
         return _reversal(old, new, statement) if new_role <= old_role else None
     if old.value and old.value == new.value:
-        same_fact = (old.attribute, old.action) == (new.attribute, new.action)
-        alike = old.category is new.category and (old.category is not Category.FACT or same_fact)
+        is_fact = old.category is Category.FACT
+        alike = old.category is new.category and (not is_fact or _same_verb(old, new))
         return Relation.REPEATS if alike and nested else None
     if new.negated:
         return None
@@ -73,6 +80,14 @@ def _personal(old: Topic, new: Topic, statement: Statement) -> Relation | None:
         return _choices(old, new, statement)
     single = old.category is new.category and old.attribute and old.attribute == new.attribute
     return Relation.REPLACES if single else None
+
+
+def _same_verb(old: Topic, new: Topic) -> bool:
+    """Whether two facts say the same of their value: living in a town is not coming from it."""
+    return old.action == new.action == "be" or (old.attribute, old.action) == (
+        new.attribute,
+        new.action,
+    )
 
 
 def _choices(old: Topic, new: Topic, statement: Statement) -> Relation | None:
@@ -97,8 +112,7 @@ def _reversal(old: Topic, new: Topic, statement: Statement) -> Relation | None:
         return None
     if old.category is Category.FACT:
         # "I don't like Porto" does not undo "I live in Porto".
-        same_fact = (old.attribute, old.action) == (new.attribute, new.action)
-        undone = same_fact or new.action in ENDING or new.category is Category.CONSTRAINT
+        undone = _same_verb(old, new) or new.action in ENDING or new.category is Category.CONSTRAINT
         return Relation.REPLACES if undone else None
     if new.category is Category.FACT:
         lifts = statement.change or (old.category is Category.CONSTRAINT and new.negated)

@@ -52,8 +52,7 @@ def _kinship(one: Topic, a: Option, other: Topic, b: Option) -> Evidence:
     """Options compete if the words beside them agree, as in "dark rum, light mode" they don't."""
     if a.family != b.family or a.name == b.name:
         return Evidence.NONE
-    beside_a = one.core - keys(" ".join(a.spelling)) - set(a.spelling) - a.family
-    beside_b = other.core - keys(" ".join(b.spelling)) - set(b.spelling) - b.family
+    beside_a, beside_b = one.value - keys(a.name) - a.family, other.value - keys(b.name) - b.family
     if a.proper or beside_a == beside_b:
         return Evidence.STRONG
     across_scopes = one.category is not other.category

@@ -19,7 +19,8 @@ _WILL = re.compile(r"\b(?:a|the|my|his|her|their) will\b", re.IGNORECASE)  # the
 _FILLER = frozenset(
     terms(
         """really very quite pretty always usually normally generally still new current use using
-        thing things stuff anything something kind type sort big huge strong strict severe"""
+        thing things stuff anything something everything kind type sort big huge strong strict
+        severe"""
     )
 )
 

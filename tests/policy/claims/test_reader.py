@@ -54,6 +54,7 @@ def table(**rows):
         ],
         instruction=[
             "Always reply in Spanish.",
+            "Every two weeks, send me an overview.",
             "Every Friday, send me a list of what's open.",
             "Can you give me a status update every morning?",
             "Whenever I paste code, point out security problems first.",
@@ -80,6 +81,7 @@ def table(**rows):
             "Tomorrow I'm meeting the florist.",
             "My flight is at 6am tomorrow.",
             "I'll be out of office next week.",
+            "I will be travelling next week.",
             "Client call tomorrow at 10.",
         ],
     ),
@@ -120,6 +122,7 @@ def test_a_deadline_belongs_to_the_project_at_hand(text):
         ("I must call Sam and book the hall.", {"call sam": "pending", "book the hall": "pending"}),
         ("I need to send the map to Ann and Bob.", {"send the map to ann and bob": "pending"}),
         ("I'm halfway through the guest list.", {"guest list": "in_progress"}),
+        ("I've done the flyers but not the map.", {"flyers": "done", "map": "pending"}),
         ("Done with the budget.", {"budget": "done"}),
         ("Done:\n- flags\n\nTo do:\n- hire tables", {"flags": "done", "hire tables": "pending"}),
     ],

@@ -154,6 +154,12 @@ def test_a_task_records_what_it_waits_for(text):
     assert tasks["rough cut"].is_open
 
 
+def test_a_passing_estimate_does_not_replace_the_deadline():
+    talk = Talk(FILM, "The deadline is 3 March.", "I'll finish by Friday.")
+    assert 3 in [record.due.month for record in talk.active("deadline")]
+    assert talk.active("conflict")
+
+
 def test_a_moved_deadline_replaces_the_one_that_the_project_has():
     talk = Talk(
         FILM, "The festival deadline is 8 January.", "The deadline has moved to 22 January."

@@ -16,6 +16,7 @@ from tests.policy.talk import START, Talk
         ("I prefer Go for small tools.", "For small tools I like using Go."),
         ("Give me a status report every week.", "Send me a weekly status report."),
         ("I live in Ghent.", "I'm based in Ghent."),
+        ("I'm a teacher.", "I work as a teacher."),
     ],
 )
 def test_a_paraphrase_merges(first, second):
@@ -55,6 +56,7 @@ def test_a_change_supersedes(first, second):
     ("first", "second"),
     [
         ("I like tea.", "I like coffee."),
+        ("I prefer tea.", "I prefer coffee in the morning."),
         ("I prefer Python for scripts.", "I prefer Julia for statistics."),
         ("I prefer dark chocolate.", "I prefer light mode."),
         ("I live in Ghent.", "I don't like Ghent anymore."),
