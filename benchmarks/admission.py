@@ -3,9 +3,8 @@
     python -m benchmarks.admission PATH/TO/PrefEval/benchmark_dataset
 
 The folder holds `explicit_preference/*.json` and `filtered_inter_turns.json`. Each preference goes
-to an empty memory, and each filler chat to one of its own. The peer is a store with no admission,
-which keeps every turn. `--quick` needs no data: it runs a few built-in sentences, to show that the
-benchmark works.
+to an empty memory, and each filler chat to one of its own. `--quick` needs no data: it runs a few
+built-in sentences, to show that the benchmark works.
 """
 
 from __future__ import annotations
@@ -72,9 +71,9 @@ def main() -> None:
     rows["Filler turns"] = [result for chat in filler for result in kept(chat, scanner)]
     spent = time.process_time() - started
 
-    print("| Turns | Count | Stored by memwell | With no admission |\n|---|---|---|---|")
+    print("| Turns | Count | Stored by memwell |\n|---|---|---|")
     for name, results in rows.items():
-        print(f"| {name} | {len(results)} | {sum(results) / len(results):.1%} | 100% |")
+        print(f"| {name} | {len(results)} | {sum(results) / len(results):.1%} |")
     turns = len(rows["All preferences"]) + len(rows["Filler turns"])
     print(f"\n{spent / turns * 1000:.2f} ms of CPU a turn, and no model calls.")
 
