@@ -1,8 +1,8 @@
 """Which items a query is about, and in what order.
 
 The two are decided apart. An item is *relevant* only on evidence of its own: words or meaning that
-it shares with the query, a speaker, period or project that the query names, or being the answer to
-a question that matches. Its *score* then adds what lies around it. So the turn beside a good match
+it shares with the query, a speaker, period or project that the query names, or being the reply to
+a message that matches. Its *score* then adds what lies around it. So the turn beside a good match
 rises, but small talk is never recalled just for standing beside one.
 """
 
@@ -16,7 +16,7 @@ from datetime import datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from memwell.policy.bm25 import Floats, Mask, Slots, bm25
+from memwell.policy.bm25 import Floats, Mask, Slots, best, bm25
 from memwell.policy.corpus import View
 from memwell.policy.search import Search, Strategy
 from memwell.policy.weights import Weights
@@ -29,6 +29,8 @@ _REACH = np.array([0.5, 0.7, 1.0, 0.5, 0.35], np.float32)
 _BY_MEANING = 0.3  # the share of meaning, against words, in judging what lies around an item
 _CLOSE = 0.25  # the similarity from which meaning alone makes an item relevant
 _RELATED = 0.45  # the evidence from which a query is about something that is remembered
+_REPLIES = 8  # the best matches whose replies are relevant too
+_NOD = 24  # characters of a reply that only acknowledges
 _FEW = 3  # the most items that any other query brings
 
 
@@ -88,12 +90,14 @@ def score(found: Search, weights: Weights, among: Mask) -> Scores:
     }
     if query.strategy is Strategy.TEMPORAL and query.period:
         return Scores.of(among & (period == 1), weighted)
-    matching = among & ((keyword > 0) | (similarity >= _CLOSE) | (link > 0))
+    matching = among & (
+        (keyword > 0) | (similarity >= _CLOSE) | (link > 0) | _replies(view, keyword)
+    )
     timely = period > 0.3 if query.asks_what_happened else _within(view.due, query.period)
     cued = among & (named | timely | (link == 1))
     if not cued.any() and _evidence(found, coverage, similarity) < _RELATED:
         return Scores.of(matching, weighted, _FEW)
-    cued |= among & ((project & view.is_record) | _answers(view, coverage))
+    cued |= among & project & view.is_record
     return Scores.of(matching | (cued & ~view.only_asks), weighted)
 
 
@@ -193,11 +197,15 @@ def _greatest(view: View, slots: Slots, values: Floats) -> Floats:
     return greatest
 
 
-def _answers(view: View, coverage: Floats) -> Mask:
-    """The replies to questions that hold half of the query."""
-    messages = np.zeros(len(view), np.bool_)
-    messages[view.following[view.asks & (coverage >= 0.5)]] = True
-    return messages[view.message]
+def _replies(view: View, keyword: Floats) -> Mask:
+    """What was said back to the best matches: an answer, or the assistant's advice."""
+    replies = np.zeros(len(view), np.bool_)
+    for slot in best(keyword * (keyword >= 0.5), _REPLIES):
+        reply = view.following[slot]
+        advises = view.by_assistant[reply] and len(view.corpus.items[reply].text) > _NOD
+        replies[reply] |= view.asks[slot] or advises
+    replies[0] = False
+    return replies[view.message] & ~view.only_asks
 
 
 def _named(found: Search) -> Mask:

@@ -208,16 +208,17 @@ class Selection:
         return slot if record.version == 1 or words in latest else 0
 
     def _is_echo(self, slot: int, passage: Passage) -> bool:
-        """Whether it is the query itself, asked before, or a reply that repeats stale words."""
+        """Whether it is the query itself, asked before, or a reply about what is stale."""
         if passage.text == self._found.query.text and self._view.only_asks[slot]:
             return True
         if passage.role != "assistant":
             return False
-        for words, own in self._taken(self._view.previous.item(slot)):
-            stale = set() if own else set(terms(words))
-            if stale and 2 * len(stale.intersection(terms(passage.text))) >= len(stale):
-                return True
-        return False
+        previous = self._view.previous.item(slot)
+        if not (stale := [words for words, own in self._taken(previous) if not own]):
+            return False
+        said = set(terms(passage.text))
+        repeats = (2 * len(words & said) > len(words) for words in map(set, map(terms, stale)))
+        return any(repeats) or not says_more(self._items[previous].text, stale)
 
     def _add(self, line: _Line, slots: list[int], tokens: int = 0) -> bool:
         """Add a line that shows these slots, in the place of the first, and their conflicts."""

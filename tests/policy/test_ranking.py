@@ -72,6 +72,14 @@ def test_the_answer_to_a_matching_question_comes_though_it_shares_no_word():
     ]
 
 
+@pytest.mark.parametrize(
+    ("reply", "comes"), [("That sounds like a bent derailleur.", True), ("Noted.", False)]
+)
+def test_one_shared_word_brings_the_assistants_advice(reply, comes):
+    talk = sitting("user: The bike clicks.", f"assistant: {reply}")
+    assert (reply in recall("What was wrong with the bike?", talk).text) == comes
+
+
 def test_neighbours_lift_a_match():
     lifted = sitting("user: We toured Lisbon.", "user: The hotel was damp.")
     found = lines("Lisbon hotel", lifted, sitting("user: The hotel was dry."))
