@@ -51,12 +51,10 @@ def real_model():
 
 def test_its_summaries_lose_no_fact_and_add_no_figure(open_services, real_model):
     replies = Replies()
-    model = real_model(max_tokens=120, callbacks=[replies])
-    history = [m for n, fact in enumerate(FACTS) for m in said(fact) + small_talk(7, 40, n * 10)]
-    history += small_talk(12, 40, 90)
-    prompt = prompt_for(
-        Pruner(open_services(budget=Budget(WINDOW), model=model)), history, incognito=True
-    )
+    model = real_model(max_tokens=70, callbacks=[replies])
+    history = said(*FACTS) + small_talk(14, 40)
+    pruner = Pruner(open_services(budget=Budget(WINDOW, summary=200, reply=1_200), model=model))
+    prompt = prompt_for(pruner, history, incognito=True)
     summary = part(prompt, "summary")
     print(f"\n{len(replies.texts)} replies:", *replies.texts, summary, prompt.report, sep="\n--\n")
     assert replies.texts
@@ -67,7 +65,7 @@ def test_its_summaries_lose_no_fact_and_add_no_figure(open_services, real_model)
 
 
 def test_an_agent_finds_the_undeclared_window_and_streams_its_answer(memory, real_model):
-    model = real_model(max_tokens=30, stream_usage=True)
+    model = real_model(max_tokens=16, stream_usage=True)
     agent = create_agent(model, middleware=[memory.middleware()], checkpointer=memory.checkpointer)
     config = {"configurable": {"thread_id": "t", "user_id": "ada"}}
     history = [*said(*FACTS), *small_talk(40), "What is the gate code?"]

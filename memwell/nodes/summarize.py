@@ -9,7 +9,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
@@ -24,7 +23,15 @@ from memwell.policy.identity import Owner
 from memwell.policy.sizes import Sizer
 from memwell.policy.summary import CRITICAL, Line, Summary, extend, outline
 from memwell.policy.summary_check import Verdict
-from memwell.policy.summary_extract import Remark, extract, link, read, without_echoes
+from memwell.policy.summary_extract import (
+    REPLY_LABEL,
+    Remark,
+    extract,
+    is_echo,
+    link,
+    read,
+    recorded_specifics,
+)
 from memwell.policy.tokens import clip
 from memwell.records import Record
 
@@ -42,6 +49,7 @@ class _Job:
     """One compaction. `tokens` is the size of a piece, or 0 once the model is given up on."""
 
     records: Sequence[Record]
+    specifics: set[str]
     earlier: str
     tokens: int
     notes: list[str]
@@ -74,34 +82,42 @@ class Summarizer:
         Sentences are linked to the records of `owner`, if there is one.
         """
         services, count = self._services, self._sizer.text
-        records = (yield from blocking(services.ledger.versions, owner)) if owner else []
-        remarks, calls, lines = yield from blocking(self._read, messages, span, services.db.now())
-        notes: list[str] = []
-        if model := services.model:
-            window = services.budget.shares(window_of(model)).window
-            job = _Job(
-                records, _earlier(summary), int((window - _TASK_TOKENS) * _PIECE_SHARE), notes
-            )
-            lines = yield from self._write(model, remarks, lines, job)
+        job = yield from blocking(self._job, summary, owner)
+        remarks, calls, lines = yield from blocking(self._read, messages, span, job)
+        if services.model:
+            lines = yield from self._write(services.model, remarks, lines, job)
         turn = max((r.position for r in remarks if r.role == "user"), default=summary.turn)
 
         def finish() -> Summary:
-            linked = link(without_echoes(lines, records), records)
-            linked = [line for line in linked if line.weight or line.record_id]
+            linked = [line for line in link(lines, job.records) if line.weight or line.record_id]
             grown = extend(summary, linked + calls, span.stop, turn, _STORED_SHARES * tokens, count)
             self._measure(linked, grown, remarks)
             return grown
 
-        return (yield from blocking(finish)), list(dict.fromkeys(notes))
+        return (yield from blocking(finish)), list(dict.fromkeys(job.notes))
+
+    def _job(self, summary: Summary, owner: Owner | None) -> _Job:
+        services = self._services
+        records = services.ledger.versions(owner) if owner else []
+        window = services.budget.shares(window_of(services.model)).window
+        critical = (x for x in summary.lines if x.text and x.weight >= CRITICAL)
+        earlier = outline((line.section, line.text) for line in critical)
+        tokens = int((window - _TASK_TOKENS) * _PIECE_SHARE)
+        return _Job(records, recorded_specifics(records), earlier, tokens, [])
 
     def _read(
-        self, messages: Sequence[BaseMessage], span: range, now: datetime
+        self, messages: Sequence[BaseMessage], span: range, job: _Job
     ) -> tuple[list[Remark], list[Line], list[Line]]:
         exchanges = [e for e in group(messages, span.start)[0] if e[0].position in span]
         remarks, calls = read(exchanges, self._services.db.scanner)
         is_mid_turn = span.stop == len(messages) or role_of(messages[span.stop]) != "user"
         request = find_request(messages, span.stop) if is_mid_turn else None
-        return remarks, calls, extract(remarks, now, request)
+        lines = [
+            line
+            for line in extract(remarks, self._services.db.now(), request)
+            if not (line.text.startswith(REPLY_LABEL) and is_echo(line.text, job.specifics))
+        ]
+        return remarks, calls, lines
 
     def _write(
         self, model: BaseChatModel, remarks: Sequence[Remark], lines: Sequence[Line], job: _Job
@@ -110,9 +126,8 @@ class Summarizer:
             return list(lines)
         written: list[Line] = []
         tokens = job.tokens
-        for piece in (
-            yield from blocking(writing.pieces, remarks, lines, tokens, self._sizer.count)
-        ):
+        pieces = yield from blocking(writing.pieces, remarks, lines, tokens, self._sizer.count)
+        for piece in pieces:
             if job.tokens == tokens:
                 try:
                     written += yield from self._write_piece(model, piece, job)
@@ -134,6 +149,7 @@ class Summarizer:
             if lines and verdict.passed:
                 unlinked = set(link(piece.lines, job.records))
                 recorded = [line.text for line in piece.lines if line not in unlinked]
+                lines = [line for line in lines if not is_echo(line.text, job.specifics)]
                 return (yield from blocking(writing.merge, lines, piece, recorded))
         job.notes.append(f"A written summary failed its check. {_FALLBACK}")
         return list(piece.lines)
@@ -145,7 +161,3 @@ class Summarizer:
         if remarks:
             added = sum(len(x.text) for x in kept if x.position >= remarks[0].position)
             metrics.observe("summary.compression", added / sum(len(r.text) for r in remarks))
-
-
-def _earlier(summary: Summary) -> str:
-    return outline((x.section, x.text) for x in summary.lines if x.text and x.weight >= CRITICAL)

@@ -181,16 +181,16 @@ def link(lines: Sequence[Line], records: Iterable[Record]) -> list[Line]:
     return linked
 
 
-def without_echoes(lines: Sequence[Line], records: Iterable[Record]) -> list[Line]:
-    """Leave out a reply's line if records, which follow corrections, hold all its specifics."""
-    recorded = "\n".join(r.text for r in records if section_of(r.category, r.state))
-    known = set(terms(recorded)) | figures(recorded)
+def recorded_specifics(records: Iterable[Record]) -> set[str]:
+    """The terms and figures that records hold, or held before a correction."""
+    text = "\n".join(r.text for r in records if section_of(r.category, r.state))
+    return set(terms(text)) | figures(text)
 
-    def is_echo(text: str) -> bool:
-        marks = names(text) | figures(text)
-        return bool(marks) and marks <= known
 
-    return [x for x in lines if not (x.text.startswith(REPLY_LABEL) and is_echo(x.text))]
+def is_echo(text: str, recorded: set[str]) -> bool:
+    """Whether a model's line has only `recorded` specifics, and would outlive a correction."""
+    marks = names(text) | figures(text)
+    return bool(marks) and marks <= recorded
 
 
 def _has_name(sentence: str) -> bool:

@@ -1,11 +1,14 @@
 from dataclasses import asdict
+from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from memwell.errors import ConfigError
 from memwell.policy.budget import Budget
-from memwell.policy.calibration import calibrated, shrunk
+from memwell.policy.calibration import calibrated, reported_tokens, shrunk
 from memwell.policy.prompt import under_pressure
+from memwell.policy.view import ladder
 
 DEFAULT = {
     "window": 32_000,
@@ -96,3 +99,32 @@ def test_calibration(before, counted, reported, after):
 )
 def test_the_retry_uses_the_sizes_that_a_refusal_states(error, size):
     assert shrunk(20_000, error) == size
+
+
+def test_repeats_go_first_then_tool_outputs_and_the_request_last():
+    steps = [asdict(caps) for caps in ladder(Budget().shares(), 22_000)]
+    changes = [{name: n for name, n in b.items() if a[name] != n} for a, b in pairwise(steps)]
+    assert changes == [
+        {"repeats": False},
+        {"read": 5_000},
+        {"unread": 15_000},
+        {"read": 1_250, "unread": 10_000},
+        {"unread": 5_000, "recent": 2_500},
+        {"request": 18_000},
+        {"request": 10_500},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("blocks", "tokens"),
+    [
+        (["text"], 900),
+        (["tool_call", "function_call"], 900),
+        (["web_search_call"], None),
+        (["server_tool_use"], None),
+    ],
+)
+def test_usage_that_includes_the_providers_own_tools_is_not_learned_from(blocks, tokens):
+    usage = {"input_tokens": 900, "output_tokens": 1, "total_tokens": 901}
+    reply = SimpleNamespace(content=[{"type": kind} for kind in blocks], usage_metadata=usage)
+    assert reported_tokens({"raw": reply}) == tokens

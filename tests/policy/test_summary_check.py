@@ -1,7 +1,8 @@
 import pytest
 
+from memwell.policy.summary import Section, weight_of
 from memwell.policy.summary_check import check
-from memwell.policy.summary_extract import key_sentences, sentences_of
+from memwell.policy.summary_extract import key_sentences, salience, sentences_of
 
 SOURCE = """user: The kiln fires on March 14 at 1,220 degrees. Never open it before noon.
 user: Ines pays for the glaze. We need three crates by 2027-04-02."""
@@ -60,3 +61,28 @@ def test_sentences(text, sentences):
 def test_key_sentences_prefer_figures_and_obligations_and_keep_their_order():
     text = "Lovely weather today. Locker 12 is mine. How are you? The permit must be renewed."
     assert key_sentences(text, 2) == ["Locker 12 is mine.", "The permit must be renewed."]
+
+
+@pytest.mark.parametrize(
+    ("more", "less"),
+    [
+        ("The deposit must be 400 euros.", "Van 4 came late."),
+        ("Van 4 came late.", "My van came late."),
+        ("Lindqvist drives the van.", "Somebody drives the van."),
+        ("My van came late.", "The van came late."),
+        ("Is van 4 late?", "Is the van late?"),
+        ("The van came late.", "Thanks!"),
+    ],
+)
+def test_salience(more, less):
+    assert salience(more) > salience(less)
+
+
+def test_general_prose_weighs_less_than_a_settled_fact_under_any_heading():
+    manual = "The valve of the outer chamber must be closed before any of the covers are lifted."
+    own = manual.replace("The valve", "Our valve")
+    assert (
+        weight_of(Section.CONSTRAINTS, own)
+        > weight_of(Section.DONE)
+        > weight_of(Section.CONSTRAINTS, manual)
+    )

@@ -1,7 +1,8 @@
 """A real, small chat model behind llama.cpp's OpenAI-compatible server, on loopback.
 
 The weights are SmolLM2-360M-Instruct (Hugging Face, Apache 2.0, 720 MB). They are fetched from the
-hub and rewritten once as a GGUF file in `.tools/`, which needs the `gguf` package.
+hub and rewritten once as a GGUF file in `.tools/`, which needs the `gguf` package. They stay
+unquantized, since builds without AVX2, such as conda-forge's, run quantized weights slowly.
 """
 
 import json
@@ -83,10 +84,7 @@ def _convert(target):
         if "q_proj" in name or "k_proj" in name:  # llama.cpp rotates adjacent pairs, not halves
             halves = weights.reshape(-1, 2, head // 2, weights.shape[1])
             weights = halves.swapaxes(1, 2).reshape(weights.shape)
-        kind = gguf.GGMLQuantizationType["Q8_0" if weights.ndim == 2 else "F32"]
-        writer.add_tensor(
-            names.get_name(name, (".weight",)), gguf.quantize(weights, kind), raw_dtype=kind
-        )
+        writer.add_tensor(names.get_name(name, (".weight",)), weights)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
