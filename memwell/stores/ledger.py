@@ -46,7 +46,7 @@ class Ledger:
         known = self._cache.get(owner.key)
         self.db.metrics.count("cache.lookups", cache="records", outcome="hit" if known else "miss")
         known = known or Holdings()
-        rows = self.db.fetch(owner.key, _SQL["changes"], _since(owner, known))
+        rows = self.db.call(owner.key, "read_changes", (*_since(owner, known), False))
         return self._keep(owner, self._refreshed(owner, known, rows[0]))
 
     def write(self, owner: Owner, work: Callable[[Edit], T]) -> T:
@@ -99,8 +99,8 @@ class Ledger:
         return found
 
     def observed(self, owner: Owner, thread_id: str, message_ids: Iterable[str]) -> set[str]:
-        """Those of these messages that admission has read."""
-        if (cipher := self.read(owner).cipher) is None:
+        """Those of these messages that admission has read. Call it just after `read`."""
+        if (cipher := (self._cache.get(owner.key) or self.read(owner)).cipher) is None:
             return set()
         keys = {message_key(cipher, id_): id_ for id_ in message_ids}
         params = (owner.key, thread_key(thread_id), list(keys))
@@ -121,12 +121,11 @@ class Ledger:
 
     def edit_in(self, conn: Connection, owner: Owner, token: int = 0) -> Edit | None:
         """Take the owner's lock in a transaction that the caller commits. None for no owner."""
-        if conn.execute(_SQL["lock"], [owner.key]).fetchone() is None:
-            return None
         known = self._cache.get(owner.key) or Holdings()
-        (row,) = conn.execute(_SQL["changes"], _since(owner, known), binary=True)
+        (row,) = conn.execute(_SQL["lock_and_read"], _since(owner, known), binary=True)
         before = self._refreshed(owner, known, row)
-        assert before.cipher
+        if before.cipher is None:
+            return None
         return Edit(conn, owner, before.cipher, before, self.db.now(), token)
 
     def discard(self, owner: Owner) -> None:
@@ -203,5 +202,5 @@ def _extends(known: Holdings, generation: int, epoch: int) -> bool:
     return epoch == known.epoch and generation >= known.generation
 
 
-def _since(owner: Owner, known: Holdings) -> dict[str, Any]:
-    return {"owner": owner.key, "epoch": known.epoch, "generation": known.generation}
+def _since(owner: Owner, known: Holdings) -> tuple[UUID, int, int]:
+    return owner.key, known.epoch, known.generation
