@@ -20,13 +20,14 @@ _OPENING = either(
 )
 _CONTINUES = (
     rf"(?:{_OPENING} )*(?:continue|resume|carry on|keep (?:going|working)|get back to|back to"
-    r"|pick (?:\S+ ){0,3}up(?= where| from|$)|pick up (?:work )?on|catch me up"
-    r"|bring me up to speed)"
+    r"|pick up (?:work )?on|catch me up|bring me up to speed"
+    r"|pick (?:\S+ ){0,3}up(?= where| from|$| .*(?:work|project)$)"
+    r"|(?<=us |we )pick (?:\S+ ){0,3}up)"
 )
 _ASKS_WHERE = (
-    r"where (?:were|are|was) (?:we|i)(?! [^wo])|where (?:did|had|do) (?:we|i) (?:leave|left|stop"
-    r"|get to|stand)"
-    r"|where (?:we|i) (?:left off|stopped)|what (?:were|was) (?:we|i) (?:doing|working on)"
+    r"where (?:were|are|was) (?:we|i)(?! [^wo])|where (?:we|i) (?:left off|stopped)"
+    r"|where (?:did|had|do) (?:we|i) (?:leave|left|stop|get to|stand)"
+    r"|what (?:were|was) (?:we|i) (?:doing|working on)"
 )
 _OF_THIS_TEXT = (
     r":|<quote>|(?:this|the following) (?!project|work)\S+|(?:the|that) (?:story|list|series)"

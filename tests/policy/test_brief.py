@@ -23,6 +23,8 @@ def talk():
         ("Hi! Can we pick up where we left off?", True),
         ("Resume the barn project", True),
         ("where were we", True),
+        ("Let's pick up the barn work", True),
+        ("Pick up the milk", False),
         ("Continue this series: 1, 2, 4", False),
         ("Fix my resume", False),
         ("Prices continue to rise.", False),

@@ -284,7 +284,9 @@ def _is_finite_verb(words: list[str], at: int, *, sure: bool) -> bool:
 def _verb_group(clause: Clause) -> Clause:
     """Read auxiliaries, negation and verbs like "need to", up to the verb that carries meaning."""
     words = clause.predicate.words
-    adverbs = {word for word in clause.lead.words if lex.is_adverb(word)}
+    # In "since I never drink, I…", the adverb belongs to the other clause.
+    own_lead = clause.lead.before(either(lex.PRONOUNS))
+    adverbs = {word for word in own_lead.words if lex.is_adverb(word)}
     at, mood, past, perfect = 0, Mood.PLAIN, False, False
     while at < len(words):
         word = words[at]

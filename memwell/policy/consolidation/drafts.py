@@ -45,7 +45,7 @@ def draft(statement: Statement, said: Said, order: int) -> Record:
     subject = _of_speaker(statement.subject, said.name)
     details: dict[str, Any] = {
         name: value
-        for name in ("attribute", "purpose", "action", "negated", "exclusive", "replaces")
+        for name in ("attribute", "purpose", "action", "negated", "exclusive", "replaces", "change")
         if (value := getattr(statement, name))
     }
     details |= {"value": statement.value, "said_at": said.at.isoformat(), "order": order}

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from memwell.policy.claims.claim import HEDGED, Statement
 from memwell.policy.claims.lexicon import ENDING
 from memwell.policy.consolidation.projects import GENERIC
-from memwell.policy.consolidation.rivals import Evidence, only_name_the_kind, rivalry
+from memwell.policy.consolidation.rivals import Evidence, rivalry
 from memwell.policy.consolidation.topic import Keys, Topic, keys, value_keys
 from memwell.records import Category, Record
 
@@ -96,13 +96,19 @@ def _choices(old: Topic, new: Topic, statement: Statement) -> Relation | None:
     if refines or not (new.exclusive and (old.exclusive or statement.change)):
         return None
     evidence = rivalry(old, new)
-    if old.purpose - GENERIC != new.purpose - GENERIC and not only_name_the_kind(old, new):
+    if old.purpose - GENERIC != new.purpose - GENERIC and not _only_name_the_kind(old, new):
         # "Python for scripts" and "R for statistics" both hold.
         overall = statement.change and not new.purpose
         return Relation.REPLACES if evidence is Evidence.STRONG and overall else None
     if evidence is Evidence.STRONG or (evidence and statement.change):
         return Relation.REPLACES
     return Relation.CLASHES if evidence and new.category is Category.PREFERENCE else None
+
+
+def _only_name_the_kind(one: Topic, other: Topic) -> bool:
+    """Whether the purposes only say what the options are, as in "Premiere for editing"."""
+    kinds = one.families | other.families | one.attribute | other.attribute
+    return (one.purpose | other.purpose) - GENERIC <= kinds
 
 
 def _reversal(old: Topic, new: Topic, statement: Statement) -> Relation | None:

@@ -64,12 +64,6 @@ def _fills(named: Topic, bare: Topic) -> bool:
     return bool(named.attribute) and named.attribute <= bare.role | bare.head | bare.families
 
 
-def only_name_the_kind(one: Topic, other: Topic) -> bool:
-    """Whether the purposes only say what the options are, as in "Premiere for editing"."""
-    kinds = one.families | other.families | one.attribute | other.attribute
-    return (one.purpose | other.purpose) - GENERIC <= kinds
-
-
 def departs(decision: Record, preference: Record, project: Keys) -> Evidence:
     """Whether a project's decision goes against a general preference. `project` describes it."""
     chosen, usual = Topic.of(decision), Topic.of(preference)
@@ -85,7 +79,9 @@ def departs(decision: Record, preference: Record, project: Keys) -> Evidence:
     limit = usual.purpose - GENERIC
     occasions = preference.details.get("purpose", "").endswith("s")
     elsewhere = (occasions or chosen.purpose) and not limit & (project | chosen.purpose)
-    if not usual.exclusive or (limit and elsewhere and not only_name_the_kind(usual, chosen)):
+    # "Instead" says that there is a rival, and "for card payments" only names the kind of option.
+    applies = decision.details.get("change") or limit & chosen.families
+    if not usual.exclusive or (limit and elsewhere and not applies):
         return Evidence.NONE
     return rivalry(usual, chosen)
 

@@ -176,6 +176,11 @@ def test_the_users_own_words_beside_a_quotation_are_still_read():
     assert [r.text for r in made('He wrote "I love opera". I prefer jazz.')] == ["I prefer jazz"]
 
 
+def test_a_negation_in_an_opening_clause_stays_there():
+    (record,) = made("Since I never drive, I prefer trains.")
+    assert "negated" not in record.details
+
+
 def test_a_weak_fact_is_kept_alone_but_not_as_the_setup_of_a_request():
     assert made("I have a greenhouse.")
     assert not made("I have a table with two columns. How do I join it?")

@@ -16,6 +16,8 @@ FILM = "I'm cutting a documentary about beekeepers."
         ("I prefer studio interviews.", "to use street interviews"),  # one head noun
         ("I usually prefer Zorblax as my print lab.", "to use Fotomax"),  # two unknown names
         ("I prefer Zorblax.", "to use Fotomax instead of Zorblax"),
+        ("Normally I go with Square for card payments.", "to use SumUp"),
+        ("I prefer Premiere for wedding projects.", "to use Avid instead"),
         ("I hate voiceovers.", "on voiceovers"),
     ],
 )
