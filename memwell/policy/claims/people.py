@@ -85,7 +85,7 @@ def acquaintance(clause: Clause, setting: Setting) -> list[Statement]:
         rf"(?:i|we) have (?:got )?an? {role} (?:,|called|named) (?P<name>.+)",
     ):
         found = body.match(pattern)
-        if not found or not (name := found["name"].before(",")).is_name:
+        if not found or not (name := found["name"].before(",").unquoted).is_name:
             continue
         if not _is_role(found["role"]):
             continue

@@ -17,7 +17,7 @@ QUOTED = (
     r"|(?<!\w)['‘]\w(?:[^'’\n]|['’](?=\w)){1,400}['’](?!\w))"
 )
 _TOKEN = re.compile(
-    rf"{QUOTED}|\[REDACTED:[^\]\s]*\]|[$€£]?\w+(?:[-./@'’&]\w+|(?<=\d)[,:]\d+)*[+#%]*"
+    rf"{QUOTED}|\[[^\[\]\s]{{1,60}}\]|[$€£]?\w+(?:[-./@'’&]\w+|(?<=\d)[,:]\d+)*[+#%]*"
     r"|[,;:()&—–=]|(?<= )-+(?= )"
 )
 _CLITIC = re.compile(r"(.+?)(n't|'m|'re|'ve|'ll|'d|'s)")
@@ -88,6 +88,11 @@ class Phrase:
     def text(self) -> str:
         """The words as they were written."""
         return self.through(self)
+
+    @property
+    def unquoted(self) -> Phrase:
+        """What stands inside the quotation marks, if the phrase is one quotation."""
+        return Phrase(self.text[1:-1]) if self.low == "<quote>" else self
 
     @property
     def first(self) -> str:

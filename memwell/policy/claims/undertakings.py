@@ -33,7 +33,6 @@ _TOO_SMALL = either(
 )
 _PARTICLE = "on|for|up|out|together"
 _NAMING = "called|named|titled"
-_QUOTATION_MARKS = "\"“”'‘’"
 _MY_PROJECT = (
     rf"(?:my|our) (?:(?:new|current|next|latest|main|big|side) )+{UNDERTAKING}|(?:my|our) project"
     r"|(?:what|the \S+(?: that)?) (?:i am|we are) (?:working on|building)"
@@ -50,7 +49,7 @@ _MEASURABLE = (
 def project(clause: Clause, setting: Setting) -> list[Statement]:
     """Sustained work on something new to the conversation: "I'm restoring a barn"."""
     if named := clause.whole.match(rf"(?:it|the {UNDERTAKING}) is (?:{_NAMING}) (?P<name>.+)"):
-        name = named["name"].text.strip(_QUOTATION_MARKS)
+        name = named["name"].unquoted.text
         fields = {"attribute": "name", "value": name, "footing": Footing.PROJECT}
         return [stated(clause, Category.PROJECT, "a project's name", **fields)]
     thing = _declared(clause) or _under_way(clause)
@@ -83,7 +82,7 @@ def _name(noun: Phrase) -> str:
     if not head or head.has(rf"{_TOO_SMALL}s?$"):
         return ""
     if called := noun.cut(_NAMING)[2].before(NOUN_END):
-        return called.text.strip(_QUOTATION_MARKS)
+        return called.unquoted.text
     if head.is_name or lex.UNDERTAKINGS.issuperset(head.words):
         head = noun.before(r"that|which|who|where|to|and|[,;:(-]")  # "a site" alone says too little
     return head[:7].text

@@ -181,6 +181,10 @@ def test_a_negation_in_an_opening_clause_stays_there():
     assert "negated" not in record.details
 
 
+def test_a_placeholder_is_kept_whole():
+    assert [record.text for record in made("My email is [EMAIL].")] == ["My email is [EMAIL]"]
+
+
 def test_a_weak_fact_is_kept_alone_but_not_as_the_setup_of_a_request():
     assert made("I have a greenhouse.")
     assert not made("I have a table with two columns. How do I join it?")
@@ -199,6 +203,7 @@ def test_two_facts_in_one_sentence_can_be_told_apart():
         ("Robert, who goes by Bob, is my tutor.", ["user tutor Robert", "Robert alias Bob"]),
         ("My brother Tom works at Siemens.", ["user brother Tom", "Tom works_at Siemens"]),
         ("My boss Ana loves jazz.", ["user boss Ana"]),
+        ('My dog is called "Biscuit".', ["user dog Biscuit"]),
         ("I use Blender.", ["user uses Blender"]),
         ("I don't live in Hull.", []),
     ],
