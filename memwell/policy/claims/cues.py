@@ -48,7 +48,7 @@ _TRAILING = (
     r"|very much|so much|at all|again|though|already|first|next|best|most|more|better|in general"
     r"|from now on|going forward|everywhere|please|today|yesterday|(?:last|this) (?:\S+day|week"
     r"|month|morning|night)"
-    r"|earlier|,)"
+    r"|earlier|right now|at the moment|currently|lately|recently|,)"
 )
 _SCOPING = "for|on|in|of|within|regarding|with(?= this)"
 _USING = (

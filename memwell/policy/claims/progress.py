@@ -39,6 +39,7 @@ _STATES = [
     (r"ongoing|started|being \S+ed(?: on)?$|in review", STARTED, _IN_PROJECT),
     (rf"(?:{_FINISHED})(?! (?:by|with|using|through|an?|the|\S+ ago)\b)", DONE, _ALONE),
     (r"ready(?! for| to)|live$|in place|behind (?:me|us)|in the can|set$|in$", DONE, _IN_PROJECT),
+    (r"covered$", DONE, _IN_PROJECT),
     (r"working|up and running|over$|out$", DONE, _IF_KNOWN),
     (r"pending|outstanding$|unfinished|to do|to-?do|to be \S+|to come|to go$", PENDING, _ALONE),
     (r"on hold|overdue|due|blocked (?:by|on|until)|on \S+ (?:\S+ )?list", PENDING, _ALONE),
@@ -90,6 +91,10 @@ def _labelled(clause: Clause, heading: str) -> Report | None:
         return Report(found["it"], PENDING, _IN_PROJECT)
     if found := clause.body.match(rf"that is (?P<it>the .+) (?:{_FINISHED})"):
         return Report(found["it"], DONE)
+    if dropped := clause.body.after(
+        r"(?:never ?mind|forget|cancel|scrap|drop)(?: about)?(?= the )"
+    ):
+        return Report(dropped.before(","), CANCELLED, _IF_KNOWN)
     label, _, items = clause.whole.cut("[:-]")
     if 0 < len(items) <= 3 and (named := _state(items.skip(_SOFTENER))):
         return Report(label, PENDING) if items.has("not") else Report(label, *named)

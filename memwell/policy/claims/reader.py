@@ -160,7 +160,8 @@ def _apply(clause: Clause, setting: Setting, first: int = 0) -> list[Statement]:
     for index in range(first, len(_RULES)):
         if found := _RULES[index](clause, setting):
             if found[0].footing in (Footing.RECORD, Footing.PROJECT):
-                found[0] = replace(found[0], otherwise=tuple(_apply(clause, setting, index + 1)))
+                later = found[0].otherwise or tuple(_apply(clause, setting, index + 1))
+                found[0] = replace(found[0], otherwise=later)
             return found
     return []
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from memwell.policy.claims import lexicon as lex
 from memwell.policy.claims.claim import USER, Footing, Statement
 from memwell.policy.claims.cues import (
@@ -131,7 +133,7 @@ def _under_way(clause: Clause) -> Phrase | None:
     if thing.starts("the|our|this"):
         head = thing[1:].before(NOUN_END)
         entire = head.has(rf"{UNDERTAKING}$|new") or head[:1].is_name or verb not in _PIECEWORK
-        return thing if entire and ongoing else None
+        return thing if (entire or rest.first == "for") and ongoing else None
     return thing if thing.starts("an?|my") or thing[:1].is_name else None
 
 
@@ -148,7 +150,9 @@ def requirement(clause: Clause, setting: Setting) -> list[Statement]:
     noun = subject.before(NOUN_END)
     if clause.verb == "be" and noun.has("(?:budget|limit|cap|ceiling|maximum)$"):
         fields = {"attribute": noun.without(ARTICLE).low, "value": bare(clause.rest).text}
-        return [stated(clause, Category.CONSTRAINT, "a limit", footing=footing, **fields)]
+        return _limit(
+            clause, stated(clause, Category.CONSTRAINT, "a limit", footing=footing, **fields)
+        )
     if clause.verb == "be" and noun.fits(r"(?:the|our) (?:\S+ )?(?:goal|objective|aim)"):
         fields = {"attribute": "goal", "value": clause.rest.text}
         return [stated(clause, Category.FACT, "a project's aim", footing=footing, **fields)]
@@ -156,7 +160,16 @@ def requirement(clause: Clause, setting: Setting) -> list[Statement]:
     if not plain or not _obliges(clause) or points_at_context(clause.rest):
         return []
     reason = "a project's requirement"
-    return [stated(clause, Category.CONSTRAINT, reason, value=clause.text, footing=footing)]
+    return _limit(
+        clause, stated(clause, Category.CONSTRAINT, reason, value=clause.text, footing=footing)
+    )
+
+
+def _limit(clause: Clause, statement: Statement) -> list[Statement]:
+    """A limit on "us" holds even where no project is known."""
+    if clause.subject.first not in ("we", "our"):
+        return [statement]
+    return [replace(statement, otherwise=(replace(statement, footing=Footing.NOTHING),))]
 
 
 def _obliges(clause: Clause) -> bool:

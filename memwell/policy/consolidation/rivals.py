@@ -83,7 +83,9 @@ def departs(decision: Record, preference: Record, project: Keys) -> Evidence:
     applies = decision.details.get("change") or limit & chosen.families
     if not usual.exclusive or (limit and elsewhere and not applies):
         return Evidence.NONE
-    return rivalry(usual, chosen)
+    verb = keys(usual.action)  # "I usually shoot on film", "we decided to shoot digital"
+    same_deed = verb and verb <= usual.value & chosen.value
+    return max(rivalry(usual, chosen), Evidence.WEAK if same_deed else Evidence.NONE)
 
 
 def may_depart(decision: Record, preference: Record) -> bool:

@@ -18,6 +18,7 @@ FILM = "I'm cutting a documentary about beekeepers."
         ("I prefer Zorblax.", "to use Fotomax instead of Zorblax"),
         ("Normally I go with Square for card payments.", "to use SumUp"),
         ("I prefer Premiere for wedding projects.", "to use Avid instead"),
+        ("I usually shoot on film.", "to shoot digital"),  # one verb
         ("I hate voiceovers.", "on voiceovers"),
     ],
 )
@@ -104,6 +105,17 @@ def test_the_applications_own_project_names_are_kept_apart():
         assert talk.say("The logo is pending.", project=name)[0].record.project == name
 
 
+@pytest.mark.parametrize("text", ["Our budget is capped at $4,000.", "We can't use any GPL code."])
+def test_our_limits_hold_with_or_without_a_project(text):
+    assert [record.project for record in Talk(text).active("constraint")] == [None]
+    assert [record.project for record in Talk(FILM, text).active("constraint")] == ["documentary"]
+
+
+def test_preparing_for_something_is_a_project_and_its_date_the_deadline():
+    talk = Talk("I'm preparing for the bar exam right now.", "The exam is on 23 February.")
+    assert [record.project for record in talk.active("deadline")] == ["bar exam"]
+
+
 def test_a_project_can_be_finished():
     (project,) = Talk(FILM, "The documentary is finished!").active()
     assert project.state == "done"
@@ -120,6 +132,7 @@ def test_a_project_can_be_finished():
         ("I still need to do the grade.", "That's done.", "done"),
         ("I still need to do the grade.", "Working on the grade now.", "in_progress"),
         ("I need to book the drone.", "We don't need the drone anymore.", "cancelled"),
+        ("I need to order tapes.", "Never mind the tapes, cancel that.", "cancelled"),
         ("Seat allocation is pending.", "Room allocation is done.", "pending"),
         ("I need to sign the theatre brochure.", "I finished the theatre survey.", "pending"),
         ("I need to write tests for the login.", "The login is done.", "pending"),
