@@ -72,6 +72,13 @@ def test_an_older_import_becomes_history_and_the_newer_fact_stands(services, clo
     assert [record.text for record in then] == ["I live in Turin"]
 
 
+def test_an_import_older_than_every_version_ends_where_the_first_began(services, clock):
+    for town, days in (("Turin", 60), ("Graz", 5), ("Hull", 300)):
+        say(services, f"I live in {town}.", at=clock.now - timedelta(days=days))
+    then = services.ledger.as_of(ADA, clock.now - timedelta(days=30))
+    assert [record.text for record in then] == ["I live in Turin"]
+
+
 def test_each_change_is_a_version_with_when_it_was_true_and_when_it_was_learned(services, clock):
     moved = clock.now - timedelta(days=10)
     say(services, "I live in Turin.", at=moved - timedelta(days=90))

@@ -41,7 +41,8 @@ def update(catalog: Catalog, record: Record, new: Record, reason: str) -> Decisi
 
 def backdate(catalog: Catalog, new: Record, newer: Record) -> Decision:
     """Keep an imported statement that something newer has replaced, so that `as_of` finds it."""
-    until = max(newer.valid_from or newer.created_at, new.created_at)
+    changes = (newer.created_at, newer.valid_from or newer.created_at)
+    until = next((moment for moment in changes if moment > new.created_at), new.created_at)
     past = catalog.save(replace(new, details={**new.details, "identity": new.id}))
     reason = "kept as history: something newer replaces it"
     return Decision(Action.STORE, reason, catalog.retire(past, until))
