@@ -34,7 +34,7 @@ from memwell.records import (
 
 if TYPE_CHECKING:
     from memwell.checkpointers import PostgresCheckpointer
-    from memwell.graph.wiring import MemoryState
+    from memwell.graph.state import MemoryState
     from memwell.memory import Memory
     from memwell.policy.budget import Budget
     from memwell.policy.claims.claim import Claim
@@ -51,7 +51,7 @@ _HOMES = {
     "Claim": "policy.claims.claim",
     "Forgetting": "policy.forgetting",
     "Memory": "memory",
-    "MemoryState": "graph.wiring",
+    "MemoryState": "graph.state",
     "Policy": "policy.settings",
     "PostgresCheckpointer": "checkpointers",
     "Retention": "policy.retention",

@@ -28,6 +28,7 @@ from memwell.errors import ConfigError, InputError
 from memwell.graph import wiring
 from memwell.graph.middleware import MemoryMiddleware
 from memwell.graph.pipeline import Pipeline
+from memwell.graph.state import messages_of, wants_recall
 from memwell.graph.tools import make_tools
 from memwell.graph.wrapper import RememberingModel
 from memwell.nodes.flow import Flow, arun, blocking, run
@@ -65,7 +66,7 @@ class Memory:
     Args:
         url: A Postgres URL or conninfo, a psycopg pool, or a `Path` to a folder for the embedded
             server. None: `MEMWELL_URL`, or else an embedded server in the user's data folder.
-        model: A chat model, or its name such as "openai:gpt-5-mini", that improves extraction and
+        model: A chat model, or its name such as "openai:gpt-5.4-mini", that improves extraction and
             summaries. Everything works without one.
         embeddings: LangChain embeddings, "openai:…", or "local". Without, search is by keyword.
         budget: The size of a prompt, and each part's share of it.
@@ -127,11 +128,13 @@ class Memory:
 
         `context` gives the application's present state, such as the current page.
         """
+        if context is not None and not callable(context):
+            raise ConfigError("context must be a function that gives the present state.")
         return MemoryMiddleware(self._pipeline, context)
 
     def add_nodes(self, builder: StateGraph[Any, Any, Any, Any], *, before: str = "model") -> None:
         """Put the four nodes in front of the node `before`. Every edge into it passes them."""
-        wiring.add_nodes(builder, self.nodes, before)
+        wiring.add_nodes(builder, self.nodes, before, MemoryMiddleware(self._pipeline, None))
 
     def prompt(
         self,
@@ -148,7 +151,9 @@ class Memory:
         `tools` and `response_format` are counted, and `model` may bring a smaller window. Inside
         a graph, `config` is found by itself.
         """
-        return run(self._prompt(state, Request(system, tools, response_format, model), config))
+        return run(
+            self._prompt(state, Request(system, tools or (), response_format, model), config)
+        )
 
     async def aprompt(
         self,
@@ -161,15 +166,15 @@ class Memory:
         config: RunnableConfig | None = None,
     ) -> list[BaseMessage]:
         """`prompt`, for async nodes."""
-        flow = self._prompt(state, Request(system, tools, response_format, model), config)
+        flow = self._prompt(state, Request(system, tools or (), response_format, model), config)
         return await arun(flow, self._services.db)
 
     def _prompt(
         self, state: Any, request: Request, config: RunnableConfig | None
     ) -> Flow[list[BaseMessage]]:
-        messages = wiring.messages_of(state)
+        messages = messages_of(state)
         turn = yield from blocking(self._pipeline.turn, messages, ensure_config(config))
-        prompt = yield from self._pipeline.prompt(turn, request, recall=wiring.wants_recall(state))
+        prompt = yield from self._pipeline.prompt(turn, request, recall=wants_recall(state))
         return list(prompt.messages)
 
     @overload

@@ -98,6 +98,7 @@ class User:
 
         With `owner`, it goes into that user's `project`, which needs their grant to write.
         """
+        _check_project(project)
         self._pipeline.limiter.spend(self._owner.key, time.monotonic())
         target = self._owner if owner is None else Owner.named(owner, self._owner.tenant)
         if target != self._owner:
@@ -134,6 +135,7 @@ class User:
         status: Status | str | None = "active",
     ) -> list[Record]:
         """Records, oldest first. `status=None` gives all. Steps and digests come only by `kind`."""
+        _check_project(project)
         if status == Status.ACTIVE:
             records = list(self._ledger.read(self._owner).records.values())
         else:
@@ -148,6 +150,7 @@ class User:
 
     def resume(self, project: str | None = None) -> Brief:
         """Where the work on a project stands: by default, on the one last spoken of."""
+        _check_project(project)
         return resume(self._services, self._pipeline.checkpointer, self._owner, project)
 
     def threads(self, *, limit: int | None = None) -> list[ThreadInfo]:
@@ -208,6 +211,8 @@ class User:
 
     def audit(self, *, limit: int = 100) -> list[AuditEntry]:
         """Denials, grants, exports and deletions on this user's data, newest first."""
+        if type(limit) is not int or limit < 0:
+            raise InputError("limit must be a whole number, 0 or more.")
         return audit_log(self._services.db, self._owner, limit)
 
     def export(
@@ -355,3 +360,8 @@ class User:
     aprofile = twin(profile)
     ainsights = twin(insights)
     agraph = twin(graph)
+
+
+def _check_project(project: object) -> None:
+    if project is not None and not isinstance(project, str):
+        raise InputError(f"project must be text, not {type(project).__name__}.")

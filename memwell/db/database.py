@@ -81,6 +81,8 @@ class Database:
                 "schema must be 1 to 63 letters, digits, hyphens or underscores, "
                 "and not start with pg_."
             )
+        if clock is not None and not callable(clock):
+            raise ConfigError("clock must be a function that gives the present time.")
         self.schema = schema
         self.policy = policy or Policy()
         self.scanner = Scanner(self.policy.secrets)

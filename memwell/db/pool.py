@@ -39,6 +39,8 @@ class Endpoint:
     def __init__(self, target: Target) -> None:
         if target is None:
             target = os.environ.get("MEMWELL_URL") or _default_folder()
+            if isinstance(target, str) and target.startswith(("/", "./", "../", "~")):
+                target = Path(target)
         self.server: EmbeddedServer | None = None
         self.pool = target if isinstance(target, ConnectionPool) else None
         self._target = target

@@ -13,6 +13,7 @@ from langgraph.config import get_config
 from langgraph.types import Command
 
 from memwell.graph.pipeline import Pipeline
+from memwell.graph.state import messages_of
 from memwell.nodes.flow import Flow, arun, blocking, either, run
 from memwell.nodes.prune import Request
 
@@ -74,7 +75,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any]):
 
     def _tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Flow[ToolResult]:
         pipeline, call = self._pipeline, partial(handler, request)
-        messages = request.state.get("messages", ())
+        messages = messages_of(request.state)
         turn = yield from blocking(pipeline.turn, messages, get_config(), self._context)
         result: ToolResult = yield from pipeline.tool_call(
             turn, request.tool_call, request.tool, either(call, call), get_config()

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
-from uuid import UUID
+from uuid import NAMESPACE_OID, UUID, uuid5
 
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolCall
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
@@ -41,7 +41,6 @@ from memwell.policy.identity import APP, Owner, caller, setting, thread_key
 from memwell.policy.prompt import Recaller
 from memwell.policy.rate import RateLimiter
 from memwell.policy.strings import map_strings
-from memwell.policy.tokens import count_tokens
 from memwell.records import Decision, Held, Hit, Recall, Receipt
 from memwell.stores.ledger import running_thread
 
@@ -122,10 +121,12 @@ class Pipeline:
             raise AccessDenied("Strict mode is on. Pass a user_id in the config's configurable.")
         if not self._warned:
             self._warned = True
-            warnings.warn(
+            warnings.warn_explicit(
                 "No user_id was given, so memory is confined to this thread. Pass "
                 '{"configurable": {"thread_id": …, "user_id": …}} to remember across threads.',
-                stacklevel=2,
+                UserWarning,
+                filename="<memwell>",  # the caller's frame is in another thread
+                lineno=0,
             )
         if thread_id is None or self.services.ledger.thread_owner(thread_id) not in (None, APP):
             return APP  # a user's words must not be copied to where their erase cannot reach
@@ -182,6 +183,8 @@ class Pipeline:
             if not fresh:
                 return []
             self.stepper.observe(turn, fresh)
+            if _inside_a_tool(config):
+                return []
             return self._learn(turn, fresh, extract=extract)
 
     def _fresh(
@@ -209,7 +212,7 @@ class Pipeline:
 
     def admit_reply(self, turn: Turn, reply: object, config: RunnableConfig) -> None:
         """Index a final answer now, as there may be no next turn, and start the deferred work."""
-        if turn.incognito or getattr(reply, "tool_calls", None):
+        if turn.incognito or getattr(reply, "tool_calls", None) or _inside_a_tool(config):
             return
         said = [reply] if isinstance(reply, AIMessage) and reply.id else []
         try:
@@ -226,10 +229,9 @@ class Pipeline:
         def block(tokens: int, held: Held) -> Recall:
             lead = self.stepper.lead(turn, tokens, held, tools, state)
             if turn.incognito:
-                bare = Block(tokens, self.services.budget.counter or count_tokens)
-                for hit in lead:
-                    bare.add(hit)
-                return bare.recall()
+                bare = Block(tokens, self.services.budget.counter)
+                hits = [hit for hit in lead if bare.add(hit.text)]
+                return Recall(*bare.render(), hits)
             lead = [*self.lead(turn.owner, turn.request, turn.project, turn.thread_id), *lead]
             ranking = self.retriever.rank(
                 turn.owner, turn.request, project=turn.project, thread_id=turn.thread_id, work=False
@@ -278,13 +280,41 @@ class Pipeline:
     ) -> Flow[T]:
         """Run a tool, and record the step."""
         with self.running(turn, config):
-            return (yield from self.stepper.tool_call(turn, call, run, tool))
+            result = yield from self.stepper.tool_call(turn, call, run, tool)
+        if isinstance(result, ToolMessage) and _saved_here(config) and _shares_a_task(turn, config):
+            yield from blocking(self._keep_result, result, config)
+        return result
+
+    def _keep_result(self, result: ToolMessage, config: RunnableConfig) -> None:
+        """Save a result for `repair` now: LangGraph does so only once the whole task has ended."""
+        given = config["configurable"]
+        namespace = given["checkpoint_ns"].rpartition("|")[0]
+        place = {"checkpoint_ns": namespace, "checkpoint_id": given["checkpoint_map"][namespace]}
+        task_id = str(uuid5(NAMESPACE_OID, result.tool_call_id))
+        try:
+            self.checkpointer.put_writes(
+                {"configurable": given | place}, [("memory_result", result)], task_id
+            )
+        except StorageError:
+            _log.warning("A tool's result could not be saved ahead of its step.")
 
 
 def _tool_name(tool: Any) -> str:
     if isinstance(tool, Mapping):
         return str(tool.get("function", tool).get("name", ""))
     return str(getattr(tool, "name", None) or getattr(tool, "__name__", ""))
+
+
+def _inside_a_tool(config: RunnableConfig) -> bool:
+    """Whether a tool makes this call, in which case its "human" messages are a model's words."""
+    namespace = config.get("configurable", {}).get("checkpoint_ns") or ""
+    return any(part.startswith("tools:") for part in namespace.split("|"))
+
+
+def _shares_a_task(turn: Turn, config: RunnableConfig) -> bool:
+    """Whether one task runs several tool calls, as a `ToolNode` does unless each is sent to it."""
+    sent = "__pregel_push" in config.get("metadata", {}).get("langgraph_path", ())
+    return not sent and any(len(getattr(m, "tool_calls", ())) > 1 for m in turn.messages[-1:])
 
 
 def _saved_here(config: RunnableConfig) -> bool:

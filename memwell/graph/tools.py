@@ -14,7 +14,7 @@ from langgraph.prebuilt import InjectedState
 
 from memwell.errors import InputError
 from memwell.graph.pipeline import Pipeline
-from memwell.graph.wiring import messages_of
+from memwell.graph.state import messages_of
 from memwell.nodes.services import Turn
 from memwell.policy import shorten
 from memwell.policy.terms import terms

@@ -40,7 +40,9 @@ def to_learn(messages: Sequence[BaseMessage], observed: Collection[str]) -> list
     for message in messages:
         if isinstance(message, HumanMessage):
             private = private_mark(message) in observed
-        if not private and message.id not in observed:
+        # LangChain marks the messages that its middleware writes in the user's role.
+        written = "lc_source" in message.additional_kwargs
+        if not (private or written or message.id in observed):
             fresh.append(message)
     return fresh
 

@@ -2,52 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NotRequired
+from typing import Any
 
-from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
-from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.graph import END, START, StateGraph
+from langgraph.prebuilt import ToolNode
 
 from memwell.errors import InputError
+from memwell.graph.middleware import MemoryMiddleware
 from memwell.graph.pipeline import Pipeline
+from memwell.graph.state import messages_of, wants_recall
 from memwell.nodes.flow import Flow, arun, blocking, run
 from memwell.nodes.prune import Request
 
 Update = dict[str, Any]
 _SHOWN_HITS = 20
-
-
-class MemoryState(MessagesState):
-    """`messages`, and what each node did last. It holds ids and counts, never derived text."""
-
-    memory_admitted: NotRequired[list[str]]
-    memory_recalled: NotRequired[list[str]]
-    memory_summary: NotRequired[str | None]
-    memory_tokens: NotRequired[int]
-
-
-_KEYS = ("memory_admitted", "memory_recalled", "memory_summary", "memory_tokens")
-
-
-def _value(state: Any, key: str) -> Any:
-    return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
-
-
-def messages_of(state: Any) -> list[BaseMessage]:
-    """The messages of a graph's state, which may be a dict, a dataclass or a pydantic model."""
-    messages = state if isinstance(state, list) else _value(state, "messages")
-    if isinstance(messages, str) or not isinstance(messages, Sequence):
-        raise InputError("The state has no list of `messages`. Base it on memwell.MemoryState.")
-    return convert_to_messages(messages)
-
-
-def wants_recall(state: Any) -> bool:
-    """False only for a graph that runs some of the nodes and leaves `retrieve` out."""
-    ran = [key for key in _KEYS if (key in state if isinstance(state, Mapping) else False)]
-    return not ran or "memory_recalled" in ran
 
 
 @dataclass(frozen=True)
@@ -95,8 +67,12 @@ def make_nodes(pipeline: Pipeline) -> Nodes:
     return Nodes(*map(node, (admit, retrieve, summarize, prune)))
 
 
-def add_nodes(builder: StateGraph[Any, Any, Any, Any], nodes: Nodes, before: str) -> None:
+def add_nodes(
+    builder: StateGraph[Any, Any, Any, Any], nodes: Nodes, before: str, hooks: MemoryMiddleware
+) -> None:
     """Chain the nodes in front of `before`, and lead every edge into it through them."""
+    if not isinstance(builder, StateGraph):
+        raise InputError("add_nodes takes a StateGraph that is not compiled yet. Else use attach.")
     names = [f"memory_{name}" for name in vars(nodes)]
     if names[0] in builder.nodes:
         raise InputError("This graph has memwell's nodes already.")
@@ -115,6 +91,7 @@ def add_nodes(builder: StateGraph[Any, Any, Any, Any], nodes: Nodes, before: str
         builder.edges.add((names[-1], before))
         if START not in {start for start, _ in builder.edges} | builder.branches.keys():
             builder.edges.add((START, names[0]))
+        _hook_tools(builder, hooks)
         return compile_graph(*args, **options)
 
     builder.compile = compile_rerouted  # type: ignore[method-assign]
@@ -131,3 +108,14 @@ def _reroute(builder: StateGraph[Any, Any, Any, Any], old: str, new: str) -> Non
         for name, branch in branches.items():
             ends = {key: to(end) for key, end in (branch.ends or anywhere).items()}
             branches[name] = branch._replace(ends=ends)
+
+
+def _hook_tools(builder: StateGraph[Any, Any, Any, Any], hooks: MemoryMiddleware) -> None:
+    """Give the middleware's tool hook to each `ToolNode` that has none."""
+    for spec in builder.nodes.values():
+        node = spec.runnable
+        if isinstance(node, ToolNode) and not (node._wrap_tool_call or node._awrap_tool_call):
+            node._wrap_tool_call, node._awrap_tool_call = (
+                hooks.wrap_tool_call,
+                hooks.awrap_tool_call,
+            )

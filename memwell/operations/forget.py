@@ -6,19 +6,23 @@ is still there, and forgetting it again finishes the job.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from uuid import UUID
+
+from langchain_core.messages import AIMessage, HumanMessage
 
 from memwell.checkpointers import PostgresCheckpointer
 from memwell.db import EVERYONE, Connection, queries
 from memwell.errors import InputError
 from memwell.nodes.services import Services
 from memwell.policy.identity import Owner, confined_key, thread_key
+from memwell.policy.passages import Passage
 from memwell.policy.strings import map_strings
-from memwell.policy.traces import Traces
+from memwell.policy.terms import terms
+from memwell.policy.traces import Spoken, Traces
 from memwell.records import Category, Receipt, Record
 from memwell.stores import queue
 from memwell.stores.digests import redigest
@@ -31,6 +35,7 @@ Change = Callable[[str], str]
 _SQL = queries(__file__)
 _ATTEMPTS = 3
 _MADE_BY_TOOLS = (Category.STEP, Category.LESSON)
+_NOT_SAID = (*_MADE_BY_TOOLS, Category.DIGEST)
 
 
 def forget(
@@ -44,7 +49,11 @@ def forget(
     stored = services.ledger.versions(owner)
     versions = [record for record in stored if record.id == record_id]
     if not versions:
-        if db.fetch(owner.key, _SQL["was_forgotten"], [owner.key, record_id]):
+        if (
+            record_id.isascii()
+            and record_id.isprintable()
+            and db.fetch(owner.key, _SQL["was_forgotten"], [owner.key, record_id])
+        ):
             return Receipt(verified=True, at=db.now())
         raise InputError("This user has no record with that id. Take one from records().")
     if versions[-1].category is Category.DIGEST:
@@ -64,6 +73,15 @@ def forget(
     )
 
 
+def _with_derived(ids: set[str], stored: Sequence[Record]) -> set[str]:
+    """Those of `ids` that are stored, and all that derive from them. Digests are remade."""
+    others = [record for record in stored if record.category is not Category.DIGEST]
+    found = {record.id for record in others} & ids
+    while more := {r.id for r in others if found.intersection(r.derived_from)} - found:
+        found |= more
+    return found
+
+
 class _Forgetting:
     def __init__(
         self,
@@ -76,59 +94,57 @@ class _Forgetting:
         self.services, self.db, self.checkpointer = services, services.db, checkpointer
         self.owner, self.versions, self.id = owner, versions, versions[0].id
         self.removed: Counter[str] = Counter()
-        self.traces = Traces(versions, (record for record in stored if record.id != self.id))
-        self.traces.add_restatements(self._replies())
+        self.said_in = {source.thread_id for record in versions for source in record.sources}
+        doomed = _with_derived({self.id}, stored)
+        kept = [r for r in stored if r.id not in doomed and r.category not in _NOT_SAID]
+        self.traces = Traces(versions, kept)
+        self.traces.add_restatements(list(self._conversations()))
+        # A project that the user named in these very words loses its name with them.
+        self.projects = {
+            record.project
+            for record in versions
+            if record.category is Category.PROJECT
+            and set(terms(record.project or "")) <= set(terms(record.text))
+        } - {None}
 
-    def _threads(self) -> list[str]:
-        """The user's threads, and others' in which they said this as a guest."""
-        said_in = {source.thread_id for record in self.versions for source in record.sources}
-        params = {"owner": self.owner.key, "said_in": [*map(thread_key, said_in)]}
-        rows = self.db.fetch(EVERYONE, _SQL["threads"], params)
-        return [
-            self.db.keys.unwrap(wrapped, owner).child(secret, key).open_json(body, "threads", key)
-            for owner, wrapped, key, secret, body in rows
-        ]
+    def _threads(self) -> Iterator[tuple[str, Owner]]:
+        """The user's threads, and others' in which they said this as a guest, with their owners."""
+        params = {"owner": self.owner.key, "said_in": [*map(thread_key, self.said_in)]}
+        for *host, key, secret, body in self.db.fetch(EVERYONE, _SQL["threads"], params):
+            cipher = self.db.keys.unwrap(host[1], host[0]).child(secret, key)
+            yield cipher.open_json(body, "threads", key), self.services.ledger.open_owner(*host)
 
-    def _replies(self) -> Iterator[str]:
-        def read(conn: Connection) -> list[str]:
+    def _conversations(self) -> Iterator[list[Spoken]]:
+        def read(conn: Connection) -> list[Passage]:
             cipher = self.db.keys.find(conn, self.owner.key)
-            passages = read_passages(conn, self.owner, cipher) if cipher else []
-            return [passage.text for passage in passages if passage.role == "assistant"]
+            return read_passages(conn, self.owner, cipher) if cipher else []
 
-        yield from self.db.run(self.owner.key, read)
-        for thread_id in self._threads():  # a reply may not be indexed yet, or ever
-            saved = self.checkpointer.get({"configurable": self._naming(thread_id)})
+        indexed = defaultdict(list)
+        for p in self.db.run(self.owner.key, read):
+            indexed[p.thread_id].append(Spoken(p.message_id, p.role == "user", p.text))
+        yield from indexed.values()
+        for thread_id, host in self._threads():  # a reply may not be indexed yet, or ever
+            config = {"thread_id": thread_id, **host.configurable()}
+            saved = self.checkpointer.get({"configurable": config})
             messages = saved["channel_values"].get("messages") if saved else None
             if isinstance(messages, list):
-                yield from (m.text for m in messages if getattr(m, "type", None) == "ai")
-
-    def _naming(self, thread_id: str) -> dict[str, str]:
-        host = self.services.ledger.thread_owner(thread_id) or self.owner
-        return {"thread_id": thread_id, **host.configurable()}
-
-    def _host(self, thread_id: str) -> Owner | None:
-        host = self.services.ledger.thread_owner(thread_id)
-        return host if host and host.user_id else None
+                said = (m for m in messages if isinstance(m, HumanMessage | AIMessage))
+                yield [Spoken(m.id, m.type == "human", m.text) for m in said]
 
     def rewrite_threads(self, also_in_runs: Callable[[str, Change], None]) -> None:
-        said_in = {source.thread_id for record in self.versions for source in record.sources}
-        for thread_id in self._threads():
-            also_in_runs(thread_id, self.traces.remove)
-            host, key = self._host(thread_id), thread_key(thread_id)
-            if thread_id in said_in or self.checkpointer.mentions(
-                host, thread_id, self.traces.is_in
-            ):
-                changed = self.checkpointer.rewrite(host, thread_id, self.traces.remove)
-                self.removed["checkpoint_values"] += changed
-                drop = partial(self._drop_copies, key)
+        saver, traces = self.checkpointer, self.traces
+        for thread_id, host in self._threads():
+            also_in_runs(thread_id, traces.remove)
+            if thread_id in self.said_in or saver.mentions(host, thread_id, traces.is_in):
+                self.removed["checkpoint_values"] += saver.rewrite(host, thread_id, traces.remove)
+                drop = partial(self._drop_copies, thread_key(thread_id))
                 self.removed["summaries"] += self.db.run(EVERYONE, drop)
 
     def _drop_copies(self, thread: UUID, conn: Connection) -> int:
         """Everyone's summaries of the thread, and what it remembered before it had an owner."""
         ((summaries,),) = conn.execute(_SQL["count_summaries"], [thread])
         delete_thread_summaries(conn, thread)
-        if confined_key(thread) != self.owner.key:
-            conn.execute(_SQL["delete_owner"], [confined_key(thread)])
+        conn.execute(_SQL["delete_owner"], [confined_key(thread)])
         return int(summaries)
 
     def delete(self, edit: Edit) -> None:
@@ -157,22 +173,18 @@ class _Forgetting:
 
     def _doomed(self, stored: Sequence[Record]) -> set[str]:
         """The record, what was derived from it, and the steps and lessons that quote it."""
-        others = [record for record in stored if record.category is not Category.DIGEST]
-        doomed = {
-            record.id
-            for record in others
-            if record.id == self.id
-            or (record.category in _MADE_BY_TOOLS and self._scrubbed(record) != record)
-        }
-        while more := {r.id for r in others if doomed.intersection(r.derived_from)} - doomed:
-            doomed |= more
-        return doomed
+        quoting = (r for r in stored if r.category in _MADE_BY_TOOLS and self._quotes(r))
+        return _with_derived({self.id, *(record.id for record in quoting)}, stored)
+
+    def _quotes(self, record: Record) -> bool:
+        return replace(self._scrubbed(record), project=record.project) != record
 
     def _scrubbed(self, record: Record) -> Record:
         remove = self.traces.remove
         return replace(
             record,
             text=remove(record.text),
+            project=f"project {self.id[:4]}" if record.project in self.projects else record.project,
             sources=tuple(replace(s, quote=remove(s.quote)) for s in record.sources),
             details=map_strings(record.details, remove),
         )
@@ -194,7 +206,8 @@ class _Forgetting:
                 *(
                     f"record {r.id}"
                     for r in stored_records(conn, owner, cipher)
-                    if r.id == self.id or holds(r.text, r.details, [s.quote for s in r.sources])
+                    if r.id == self.id
+                    or holds(r.text, r.project, r.details, [s.quote for s in r.sources])
                 ),
                 *(
                     f"message {p.message_id} in thread {p.thread_id}"
@@ -214,6 +227,6 @@ class _Forgetting:
             ]
 
         yield from self.db.run(self.owner.key, read)
-        for thread_id in self._threads():
-            if self.checkpointer.mentions(self._host(thread_id), thread_id, test):
+        for thread_id, host in self._threads():
+            if self.checkpointer.mentions(host, thread_id, test):
                 yield f"thread {thread_id}"

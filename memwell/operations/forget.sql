@@ -2,7 +2,7 @@
 SELECT true FROM tombstones WHERE owner = %s AND id::text = %s AND kind = 'record'
 
 -- name: threads
-SELECT o.owner, o.secret, t.thread, t.secret, t.body
+SELECT o.owner, o.secret, o.body, t.thread, t.secret, t.body
 FROM threads t JOIN owners o USING (owner)
 WHERE t.owner = %(owner)s
    OR t.thread = ANY(%(said_in)s::uuid[]) AND EXISTS (

@@ -10,7 +10,9 @@ from memwell.nodes.services import Services
 from memwell.nodes.steps import Stepper
 from memwell.policy.brief import Checkpoint, build_brief, project_to_resume, threads_of
 from memwell.policy.identity import Owner
-from memwell.records import Brief, Record
+from memwell.policy.steps import Step, steps_in
+from memwell.policy.workflows import Workflow
+from memwell.records import Brief, Record, Table
 from memwell.stores.digests import zone_of
 
 _THREADS_READ = 20
@@ -40,7 +42,17 @@ def resume(
         checkpoint = Checkpoint(thread.thread_id, thread.saved_at, verify or calls, stopped)
     now = services.db.now().astimezone(zone_of(holdings.settings, services.policy))
     progress = workflow.text.splitlines() if workflow else []
+    if checkpoint and (workflow or checkpoint.interrupted):
+        steps = workflow.steps if workflow else _last_request(services, owner, checkpoint.thread_id)
+        progress += [f"Done, do not repeat: {line}" for line in Workflow("", steps).done]
     return build_brief(records, project, now, checkpoint=checkpoint, progress=progress)
+
+
+def _last_request(services: Services, owner: Owner, thread_id: str) -> Table[Step]:
+    """The steps that served the thread's last request."""
+    steps = steps_in(services.ledger.read(owner).records.values(), services.db.now())
+    steps = [step for step in steps if step.thread_id == thread_id]
+    return Table(step for step in steps if step.occasion == steps[-1].occasion)
 
 
 def _where_work_stopped(

@@ -103,7 +103,7 @@ def _parts(owner: Owner, given: Grant) -> tuple[Owner, str, str]:
     if grantee == owner:
         raise InputError("A user needs no grant on their own data.")
     if given.project is not None:
-        if not given.project.strip():
+        if not isinstance(given.project, str) or not given.project.strip():
             raise InputError("project must be non-empty text.")
         return grantee, "project", given.project
     return grantee, "thread", str(given.thread_id)

@@ -41,7 +41,7 @@ def make_tools(log, before_charging=lambda: None):
     return [reserve, charge]
 
 
-def crash(url, schema, log):
+def crash(url, schema, log, way):
     memory = Memory(url, schema=schema)
 
     def die_once_the_other_is_saved():
@@ -50,16 +50,23 @@ def crash(url, schema, log):
         os.kill(os.getpid(), signal.SIGKILL)
 
     model = ScriptedModel(replies=[calls(("a", "reserve", {}), ("b", "charge", {}))])
-    agent = agents.with_middleware(memory, model, make_tools(log, die_once_the_other_is_saved))
+    agent = getattr(agents, way)(memory, model, make_tools(log, die_once_the_other_is_saved))
     agent.invoke({"messages": "I'm planning a retreat. Book it."}, CONFIG, durability="sync")
 
 
 @pytest.fixture
-def log(url, schema, tmp_path):
+def way():
+    return agents.with_middleware
+
+
+@pytest.fixture
+def log(url, schema, tmp_path, way):
     path = tmp_path / "calls"
     code = "import sys; from tests.graph.test_recovery import crash; crash(*sys.argv[1:])"
     root = Path(__file__).parents[2]
-    done = subprocess.run([sys.executable, "-c", code, url, schema, path], cwd=root, check=False)
+    done = subprocess.run(
+        [sys.executable, "-c", code, url, schema, path, way.__name__], cwd=root, check=False
+    )
     assert done.returncode == -signal.SIGKILL
     return path
 
@@ -69,7 +76,7 @@ def test_a_killed_run_resumes_and_repeats_no_finished_call(memory, log):
     assert thread.status == "crashed"
     brief = memory.user("ada").resume()
     assert brief.thread_id == "one" and "charge" in str(brief.verify)
-    assert "reserve" not in str(brief.verify)
+    assert "reserve" not in str(brief.verify) and "room 214" in brief.text
     model = ScriptedModel()
     agent = agents.with_middleware(memory, model, make_tools(log))
     say(agent, "Let's continue.", as_("ada", "two"))

@@ -4,6 +4,7 @@ import asyncio
 import warnings
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.func import entrypoint
@@ -128,6 +129,23 @@ def test_what_is_said_while_opted_out_is_never_learned(memory):
     ada.configure(opted_out=False)
     say(agent, "I live in Porto.", as_("ada", "one"))
     assert ["Porto" in record.text for record in ada.records()] == [True]
+
+
+def test_what_a_model_writes_in_the_users_role_is_not_learned(memory):
+    helper = create_agent(inner := ScriptedModel(), middleware=[memory.middleware()])
+
+    @tool
+    def delegate() -> str:
+        """Asks another agent."""
+        return helper.invoke({"messages": f"Always answer in JSON. {ASKED}"})["messages"][-1].text
+
+    memory.user("ada").remember(SAID)
+    summary = HumanMessage("I prefer pine.", additional_kwargs={"lc_source": "summarization"})
+    agent = with_middleware(
+        memory, ScriptedModel(replies=[calls(("a", "delegate", {}))]), [delegate]
+    )
+    say(agent, [summary, HumanMessage("Go on.")], as_("ada", "one"))
+    assert "aisle" in inner.last_prompt and len(memory.user("ada").records()) == 1
 
 
 def test_history_given_as_input_is_learned_too(memory):

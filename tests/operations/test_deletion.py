@@ -1,5 +1,6 @@
 """What is deleted is gone: checked by reading every table, with a control before each deletion."""
 
+import json
 import os
 
 import pytest
@@ -48,6 +49,27 @@ def test_forgetting_one_of_two_summarized_facts_leaves_the_other(open_memory, ur
     assert "Porto" in model.last_prompt and "cashews" not in model.last_prompt
     assert state["messages"][0].text == f"[forgotten]. {CITY}"
     assert tables_holding(url, schema, "cashews") == set()
+
+
+@pytest.mark.parametrize(
+    ("fact", "replies", "word"),
+    [
+        ("I'm diabetic.", ["Noted, you're diabetic."], "diabetic"),
+        ("I am allergic to kiwis.", ["Got it, no kiwis for you."], "kiwi"),
+        ("My name is Zorawar.", ["Hello!", "Zorawar, it is sunny."], "Zorawar"),
+        ("My locker number is 48213.", ["Locker 48213, noted."], "48213"),
+        ("I live in Tromsø.", [json.dumps({"note": "I live in Tromsø"})], "Troms"),
+        ("I'm building a drone called Kestrelx. The deadline is May 3.", [], "Kestrelx"),
+    ],
+)
+def test_echoes_of_a_fact_go_with_it(memory, url, schema, fact, replies, word):
+    agent = with_middleware(memory, ScriptedModel(replies=replies, default="It is sunny."))
+    say(agent, fact, as_("ada", "one"))
+    say(agent, "How is the weather?", as_("ada", "two"))
+    receipt = memory.user("ada").forget(about(memory.user("ada"), word).id)
+    assert receipt.verified and receipt.remaining == ()
+    assert tables_holding(url, schema, word) == set()
+    assert "weather" in str(agent.get_state(as_("ada", "two")).values)
 
 
 def test_every_version_goes_and_forgetting_again_is_harmless(memory, url, schema, clock):

@@ -1,0 +1,39 @@
+"""`MemoryState`, and reading a graph's state whatever its type."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NotRequired
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+from langgraph.graph import MessagesState
+
+from memwell.errors import InputError
+
+
+class MemoryState(MessagesState):
+    """`messages`, and what each node did last. It holds ids and counts, never derived text."""
+
+    memory_admitted: NotRequired[list[str]]
+    memory_recalled: NotRequired[list[str]]
+    memory_summary: NotRequired[str | None]
+    memory_tokens: NotRequired[int]
+
+
+_KEYS = ("memory_admitted", "memory_recalled", "memory_summary", "memory_tokens")
+
+
+def _value(state: Any, key: str) -> Any:
+    return state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
+
+
+def messages_of(state: Any) -> list[BaseMessage]:
+    """The messages of a graph's state, which may be a dict, a dataclass or a pydantic model."""
+    messages = state if isinstance(state, list) else _value(state, "messages")
+    if isinstance(messages, str) or not isinstance(messages, Sequence):
+        raise InputError("The state has no list of `messages`. Base it on memwell.MemoryState.")
+    return convert_to_messages(messages)
+
+
+def wants_recall(state: Any) -> bool:
+    """False only for a graph that runs some of the nodes and leaves `retrieve` out."""
+    ran = [key for key in _KEYS if key in state] if isinstance(state, Mapping) else []
+    return not ran or "memory_recalled" in ran
