@@ -89,10 +89,12 @@ class Retriever:
         strategy: str = Strategy.HYBRID,
         thread_id: str | None = None,
         work: bool = True,
+        profile: bool = False,
     ) -> Ranking:
         """Search the owner's memory as it is now, or as it was at `as_of`.
 
-        `thread_id` shows what holds for that thread only. `work` includes steps and lessons.
+        `thread_id` shows what holds for that thread only. `work` includes steps and lessons. With
+        `profile`, a request that matches next to nothing gets a few general preferences and facts.
         """
         _check(query, project, as_of, strategy)
         if strategy == Strategy.SEMANTIC and not self.services.embedder:
@@ -113,6 +115,7 @@ class Retriever:
                 period=find_period(query, now),
                 looks_back=as_of is not None,
                 work=work,
+                profile=profile,
             )
             shared = self._shared(owner, as_of) if holdings.is_grantee else []
             if (past := self._past(owner, holdings, asked)) is not None:

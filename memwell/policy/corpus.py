@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from memwell.policy.block import line_tokens, said_line
 from memwell.policy.bm25 import Floats, KeywordIndex, Mask, Slots
+from memwell.policy.claims.families import options_in
 from memwell.policy.passages import Passage, manner
 from memwell.policy.terms import terms
 from memwell.records import Category, Kind, Record, TaskState
@@ -24,6 +25,7 @@ from memwell.records import Category, Kind, Record, TaskState
 Item = Passage | Record
 
 _WORK = (Category.STEP, Category.LESSON)  # these hold tool output, which not every search wants
+_PROFILE = (Category.PREFERENCE, Category.FACT)
 _PAUSE = 6 * 3600  # seconds of silence that end a sitting
 _BYTES_PER_ITEM = 1100
 # People ask for a record by what it is ("what did I decide?"), which its own words seldom say.
@@ -34,8 +36,8 @@ _CALLED: dict[Category | TaskState | None, str] = {
     Category.PROJECT: "project goal working",
     Category.DECISION: "decision decided chose",
     Category.DEADLINE: "deadline due",
-    TaskState.PENDING: "task todo pending remaining left next",
-    TaskState.IN_PROGRESS: "task todo pending remaining left next working",
+    TaskState.PENDING: "task todo pending remaining left next finish complete",
+    TaskState.IN_PROGRESS: "task todo pending remaining left next finish complete working",
     TaskState.DONE: "task done finished completed",
     TaskState.CANCELLED: "task cancelled",
 }
@@ -62,6 +64,7 @@ class _Row(NamedTuple):
     is_record: bool = False
     is_open: bool = False
     is_work: bool = False
+    is_profile: bool = False
     standing: bool = False
     confined: bool = False
     conflicts: bool = False
@@ -113,6 +116,7 @@ class View:
     is_record: Mask
     is_open: Mask
     is_work: Mask
+    is_profile: Mask  # a general preference or fact
 
     def __len__(self) -> int:
         return len(self.present)
@@ -281,6 +285,7 @@ class Corpus:
             is_record=True,
             is_open=record.is_open,
             is_work=record.category in _WORK,
+            is_profile=record.category in _PROFILE and not record.project,
             standing=record.pinned
             or record.category in (Category.INSTRUCTION, Category.CONSTRAINT),
             confined=_is_confined(record),
@@ -335,7 +340,10 @@ def _record_terms(record: Record) -> list[str]:
     # "I moved to Porto" says where the user lives.
     called += [str(how) for edge in record.details.get("relations", ()) for how in edge[1:2]]
     scope = [record.project, "project"] if record.project else []
-    return [*words, *set(terms(" ".join(called + scope))).difference(words)]
+    labels = set(terms(" ".join(called + scope)))
+    if record.category in (Category.PREFERENCE, Category.DECISION):  # Python is a language
+        labels.update(*(option.family for option in options_in(record.text)))
+    return [*words, *labels.difference(words)]
 
 
 def _brevity(item: Item) -> float:

@@ -29,6 +29,7 @@ _REACH = np.array([0.5, 0.7, 1.0, 0.5, 0.35], np.float32)
 _BY_MEANING = 0.3  # the share of meaning, against words, in judging what lies around an item
 _CLOSE = 0.25  # the similarity from which meaning alone makes an item relevant
 _RELATED = 0.45  # the evidence from which a query is about something that is remembered
+_DESCRIBED = 1 / 3  # the share of a query that a project's description must hold
 _REPLIES = 8  # the best matches whose replies are relevant too
 _NOD = 24  # characters of a reply that only acknowledges
 _FEW = 3  # the most items that any other query brings
@@ -65,7 +66,7 @@ def score(found: Search, weights: Weights, among: Mask) -> Scores:
         parts = {"semantic": similarity}
         return Scores.of(close, parts) if close.any() else Scores.of(similarity > 0, parts, _FEW)
 
-    named, period, project = _named(found), _period(found), _project(found, keyword)
+    named, period, project = _named(found), _period(found), _project(found, keyword, coverage)
     link = _by_record(view, found.links)
     signals: dict[str, Floats | Mask | None] = {
         "keyword": keyword,
@@ -94,9 +95,14 @@ def score(found: Search, weights: Weights, among: Mask) -> Scores:
         (keyword > 0) | (similarity >= _CLOSE) | (link > 0) | _replies(view, keyword)
     )
     timely = period > 0.3 if query.asks_what_happened else _within(view.due, query.period)
+    described = view.projects[coverage[view.projects] >= _DESCRIBED]
     cued = among & (named | timely | (link == 1))
+    cued[described] |= project[described]
     if not cued.any() and _evidence(found, coverage, similarity) < _RELATED:
-        return Scores.of(matching, weighted, _FEW)
+        profile = among & view.is_profile & query.wants_profile
+        return Scores.of(matching | profile, weighted, _FEW)
+    if project.any():  # "what is left?" matches every open task, but asks about one project's
+        matching &= project | ~view.is_open | (view.project == 0)
     cued |= among & project & view.is_record
     return Scores.of(matching | (cued & ~view.only_asks), weighted)
 
@@ -232,12 +238,13 @@ def _within(times: NDArray[np.float64], period: tuple[datetime, datetime] | None
     return (times >= start) & (times < end)
 
 
-def _project(found: Search, keyword: Floats) -> Mask:
-    """The items of the project that is given, or else of the one whose description matches."""
+def _project(found: Search, keyword: Floats, coverage: Floats) -> Mask:
+    """The items of the project that is given, or else of those whose description matches best."""
     view = found.view
     chosen = np.full(len(view.corpus.projects), bool(found.query.project))  # others are not visible
-    if len(matched := keyword[view.projects]):
-        chosen[view.project[view.projects][matched >= max(0.5, 0.9 * float(matched.max()))]] = True
+    if len(slots := view.projects):
+        matches = (keyword[slots] >= 0.5) | (coverage[slots] >= _DESCRIBED)
+        chosen[view.project[slots[matches & (_scaled(keyword[slots]) >= 0.7)]]] = True
     chosen[0] = False
     return chosen[view.project]
 

@@ -57,6 +57,7 @@ class Query:
     period: tuple[datetime, datetime] | None = None
     looks_back: bool = False
     work: bool = True
+    profile: bool = False
 
     @property
     def hops(self) -> bool:
@@ -77,6 +78,12 @@ class Query:
     def asks_what_happened(self) -> bool:
         """As in "what did we do today?", and unlike "what is the weather today?"."""
         return self.asks_of_the_past and bool(_PARTIES.search(self.text))
+
+    @property
+    def wants_profile(self) -> bool:
+        """Whether who the user is may matter, as it does not to a question of general knowledge."""
+        is_personal = _PARTIES.search(self.text) or not _QUESTION.search(self.text)
+        return self.profile and bool(is_personal)
 
     @property
     def asks_the_assistant(self) -> bool:

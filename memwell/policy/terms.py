@@ -1,9 +1,9 @@
 """Turning text into the terms that keyword search compares.
 
-Words are folded (case, width, accents), stripped of function words and stemmed as English. Text
-that looks Turkish also yields each word's Turkish stem and first five letters, so a short query
-whose language can't be told still meets it. Scripts without spaces yield pairs of characters,
-which need no dictionary, and single characters where those are words.
+Words are folded (case, width, accents, spelling), stripped of function words and stemmed as
+English. Text that looks Turkish also yields each word's Turkish stem and first five letters, so a
+short query whose language can't be told still meets it. Scripts without spaces yield pairs of
+characters, which need no dictionary, and single characters where those are words.
 """
 
 from __future__ import annotations
@@ -26,6 +26,8 @@ _IS_HAN = re.compile(f"[{_HAN}]").match
 _IS_HIRAGANA = re.compile("[\u3041-\u309f]+").fullmatch
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _ORDINAL = re.compile(r"(\d+)(?:st|nd|rd|th)")
+_BRITISH_OUR = re.compile(r"(col|fav|flav|neighb|hon|hum|lab|behavi|harb|rum|endeav|arm)our")
+_BRITISH_ISE = re.compile(r"(?<=\w{3}[lmnrt])is(?=(?:e[drs]?|ing|ations?)$)")
 _TURKISH = re.compile(
     r"[ğış]|i\u0307|\b(?:bir|ve|bu|benim|çok|için|nedir|nerede|hangi|kaç|yok)\b|yor(?:um|uz)\b"
 )
@@ -97,6 +99,7 @@ def _word(word: str) -> tuple[str, ...]:
         return ()
     if ordinal := _ORDINAL.fullmatch(word):
         return (ordinal[1],)
+    word = _BRITISH_ISE.sub("iz", _BRITISH_OUR.sub(r"\1or", word))
     return (_stem("english", _IRREGULAR.get(word, word)),)
 
 

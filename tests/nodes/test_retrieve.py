@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from memwell import Budget, ConfigError, Policy
 from memwell.errors import InputError
+from memwell.nodes.retrieve import Retriever
 from memwell.policy.identity import Owner
 from memwell.policy.tokens import count_tokens
 from memwell.stores.passages import archive_passages, delete_passages, read_passages, scrub_passages
@@ -114,6 +115,30 @@ def test_a_project_hides_the_records_of_others(ada):
     ada.remember("A roof should be steep.")
     text = ada.recall("roof", project="Barn").text
     assert ("barn" in text, "shed" in text, "steep" in text) == (True, False, True)
+
+
+def test_a_described_project_brings_its_own_open_tasks_only(ada):
+    tell(ada, "I'm building a podcast site.", "The RSS feed is still pending.")
+    game = ["We're developing a puzzle game called Tidepool.", "Sound design is still pending."]
+    tell(ada, *game, thread_id="other")
+    for query in ("What do I need to finish in my puzzle game?", "What's left on Tidepool?"):
+        text = ada.recall(query).text
+        assert ("Sound design" in text, "RSS" in text) == (True, False)
+
+
+def test_a_choice_is_found_by_what_kind_of_thing_it_is(ada):
+    tell(ada, "I prefer Python.")
+    assert "Python" in ada.recall("What language should I use?").text
+
+
+@pytest.mark.parametrize(
+    ("request_", "comes"), [("Book a flight to Rome.", True), ("How far is Neptune?", False)]
+)
+def test_an_agents_request_that_matches_nothing_gets_the_profile(ada, services, request_, comes):
+    tell(ada, "I prefer window seats.")
+    assert ada.recall(request_).hits == []
+    block = Retriever(services).rank(ADA, request_, profile=True).block(1000)
+    assert ("window seats" in block.text) == comes
 
 
 def test_the_graph_joins_two_facts(ada):

@@ -8,6 +8,8 @@ from memwell.policy.terms import terms
     [
         ("database", "Two DATABASES"),
         ("buy", "She bought it"),
+        ("favorite color", "my favourite colours"),
+        ("organize", "organising"),
         ("cafe", "the Café"),
         ("ada", "Ada’s"),
         ("15", "on the 15th"),
