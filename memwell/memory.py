@@ -172,8 +172,9 @@ class Memory:
     def _prompt(
         self, state: Any, request: Request, config: RunnableConfig | None
     ) -> Flow[list[BaseMessage]]:
-        messages = messages_of(state)
-        turn = yield from blocking(self._pipeline.turn, messages, ensure_config(config))
+        config = ensure_config(config)
+        messages, _ = yield from blocking(self._pipeline.repair, messages_of(state), config)
+        turn = yield from blocking(self._pipeline.turn, messages, config)
         prompt = yield from self._pipeline.prompt(turn, request, recall=wants_recall(state))
         return list(prompt.messages)
 

@@ -222,6 +222,8 @@ class Database:
             try:
                 with pool.connection(self.policy.timeout) as conn:
                     return self._apply(conn)
+            except psycopg.Error as error:
+                raise _explain(error, self.policy.timeout) from error
             finally:
                 pool.close()
 

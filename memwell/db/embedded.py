@@ -45,6 +45,7 @@ class EmbeddedServer:
         self._home = self.folder / "postgres"
         self._account = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         self._hold: IO[str] | None = None
+        self._sockets = self.folder / "no-sockets"  # until the password is known
 
     def start(self) -> str:
         """Make sure that the server runs until `release`, and return its conninfo."""

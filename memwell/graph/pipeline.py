@@ -15,13 +15,13 @@ from dataclasses import replace
 from typing import Any, TypeVar
 from uuid import NAMESPACE_OID, UUID, uuid5
 
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolCall, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from memwell.checkpointers import PostgresCheckpointer
 from memwell.errors import AccessDenied, StorageError
+from memwell.graph.state import replacing_messages
 from memwell.graph.turns import open_calls, private_mark, to_learn, turn_start, with_ids
 from memwell.nodes.admit import Admitter
 from memwell.nodes.flow import Flow, blocking
@@ -158,7 +158,7 @@ class Pipeline:
         answers = [saved.get(str(call["id"])) or unknown_outcome(call) for call in calls]
         answers = [a.model_copy(update={"id": f"answer-{a.tool_call_id}"}) for a in answers]
         whole = [*messages[:index], *answers, *messages[index:]]
-        return whole, {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *whole]}
+        return whole, replacing_messages(whole, config)
 
     def admit(self, turn: Turn, config: RunnableConfig, *, extract: bool = False) -> list[Decision]:
         """Learn from the messages that are new. Raises if that could not be stored.
@@ -231,10 +231,16 @@ class Pipeline:
             if turn.incognito:
                 bare = Block(tokens, self.services.budget.counter)
                 hits = [hit for hit in lead if bare.add(hit.text)]
-                return Recall(*bare.render(), hits)
+                text, size = bare.render()
+                return Recall(text, size, hits[: len(bare)])
             lead = [*self.lead(turn.owner, turn.request, turn.project, turn.thread_id), *lead]
             ranking = self.retriever.rank(
-                turn.owner, turn.request, project=turn.project, thread_id=turn.thread_id, work=False
+                turn.owner,
+                turn.request,
+                project=turn.project,
+                thread_id=turn.thread_id,
+                work=False,
+                profile=True,
             )
             return ranking.block(tokens, held=held, lead=lead)
 

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NotRequired
 
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, RemoveMessage, convert_to_messages
+from langchain_core.runnables import RunnableConfig
 from langgraph.graph import MessagesState
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
 
 from memwell.errors import InputError
 
@@ -37,3 +39,22 @@ def wants_recall(state: Any) -> bool:
     """False only for a graph that runs some of the nodes and leaves `retrieve` out."""
     ran = [key for key in _KEYS if key in state] if isinstance(state, Mapping) else []
     return not ran or "memory_recalled" in ran
+
+
+def replacing_messages(messages: list[BaseMessage], config: RunnableConfig) -> dict[str, Any]:
+    """The update that replaces the running graph's messages. Empty if its reducer can't do that.
+
+    A reducer such as `operator.add` would append the removal itself, so it is tried on a copy.
+    """
+    update = [RemoveMessage(REMOVE_ALL_MESSAGES), *messages]
+    try:
+        read = config["configurable"]["__pregel_read"]
+        channel = next(
+            a["messages"] for a in read.args if isinstance(a, Mapping) and "messages" in a
+        )
+        trial = channel.from_checkpoint(list(channel.get()))
+        trial.update([update])
+        works = [message.id for message in trial.get()] == [message.id for message in messages]
+    except Exception:  # no graph is running, or the reducer refuses
+        works = False
+    return {"messages": update} if works else {}

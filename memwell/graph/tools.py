@@ -4,7 +4,7 @@ They act for the user in the run's config. No argument names a user, so no model
 """
 
 # No `from __future__ import annotations`: LangGraph finds injected arguments by their type.
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Annotated, Any
 
@@ -18,7 +18,7 @@ from memwell.graph.state import messages_of
 from memwell.nodes.services import Turn
 from memwell.policy import shorten
 from memwell.policy.terms import terms
-from memwell.records import Action
+from memwell.records import Action, Record, Status
 
 State = Annotated[Any, InjectedState]
 _OFF = "Memory is off for this conversation."
@@ -32,6 +32,16 @@ def rests_on_user(text: str, turn: Turn) -> bool:
     return 2 * len((words - said) & read) <= len(words & said)
 
 
+def already_admitted(text: str, turn: Turn, records: Mapping[str, Record]) -> Record | None:
+    """The record of this conversation that `text` puts in the third person, if there is one."""
+    words, said = set(terms(text)) - set(terms("user")), {m.id for m in turn.messages}
+    for record in records.values():
+        ours = record.status is Status.ACTIVE and any(s.message_id in said for s in record.sources)
+        if ours and words and words <= set(terms(record.text)):
+            return record
+    return None
+
+
 def make_tools(pipeline: Pipeline) -> list[BaseTool]:
     share = pipeline.services.budget.shares().tool_outputs // 4
 
@@ -39,11 +49,13 @@ def make_tools(pipeline: Pipeline) -> list[BaseTool]:
         return pipeline.turn(messages_of(state) if state else [], config)
 
     def remember(text: str, config: RunnableConfig, state: State = None) -> str:
-        """Save a fact, preference, decision or task that the user stated, for later."""
+        """Save a fact, preference, decision or task that the user stated, in their own words."""
         if (turn := turn_of(state, config)).incognito:
             return _OFF
         if not rests_on_user(text, turn):
             return "Not saved: this comes from a tool's output. Only what the user says is saved."
+        if twin := already_admitted(text, turn, pipeline.services.ledger.read(turn.owner).records):
+            return f"Saved as {twin.id}."
         with pipeline.running(turn, config):
             decision = pipeline.admitter.remember(turn.owner, text, project=turn.project)
         if decision.record is None or decision.action in (Action.REJECT, Action.IGNORE):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
+from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
@@ -136,6 +137,9 @@ class RememberingModel(BaseChatModel):
         messages = self._convert_input(input).to_messages()
         if any(map(is_injected, messages)):  # the middleware or `memory.prompt` came first
             return None, (yield from send(messages))
+        if isinstance(input, str):  # no history, so the same words again are a new message
+            messages[0].id = str(uuid4())
+        messages, _ = yield from blocking(self.pipeline.repair, messages, config)
         turn = yield from blocking(self.pipeline.turn, messages, config)
         # A caller who keeps no ids sends the reply back under another one, and it is learned then.
         keeps_ids = bool(messages and messages[-1].id)

@@ -26,3 +26,7 @@ DELETE FROM observed WHERE owner = %s AND thread = %s
 
 -- name: ungrant
 DELETE FROM grants WHERE kind = 'thread' AND resource = %s
+
+-- name: visited
+SELECT DISTINCT t.thread FROM audit a JOIN threads t ON (t.owner, t.thread) = (a.owner, a.resource)
+WHERE a.event = 'granted_write' AND a.actor = %(owner)s

@@ -73,6 +73,10 @@ def forget(
     )
 
 
+def _named(owner: Owner) -> Owner | None:
+    return owner if owner.user_id else None
+
+
 def _with_derived(ids: set[str], stored: Sequence[Record]) -> set[str]:
     """Those of `ids` that are stored, and all that derive from them. Digests are remade."""
     others = [record for record in stored if record.category is not Category.DIGEST]
@@ -109,7 +113,11 @@ class _Forgetting:
 
     def _threads(self) -> Iterator[tuple[str, Owner]]:
         """The user's threads, and others' in which they said this as a guest, with their owners."""
-        params = {"owner": self.owner.key, "said_in": [*map(thread_key, self.said_in)]}
+        params: dict[str, object] = {
+            "owner": self.owner.key,
+            "said_in": [*map(thread_key, self.said_in)],
+        }
+        params["confined_to"] = thread_key(self.owner.thread_id) if self.owner.thread_id else None
         for *host, key, secret, body in self.db.fetch(EVERYONE, _SQL["threads"], params):
             cipher = self.db.keys.unwrap(host[1], host[0]).child(secret, key)
             yield cipher.open_json(body, "threads", key), self.services.ledger.open_owner(*host)
@@ -135,8 +143,10 @@ class _Forgetting:
         saver, traces = self.checkpointer, self.traces
         for thread_id, host in self._threads():
             also_in_runs(thread_id, traces.remove)
-            if thread_id in self.said_in or saver.mentions(host, thread_id, traces.is_in):
-                self.removed["checkpoint_values"] += saver.rewrite(host, thread_id, traces.remove)
+            if thread_id in self.said_in or saver.mentions(_named(host), thread_id, traces.is_in):
+                self.removed["checkpoint_values"] += saver.rewrite(
+                    _named(host), thread_id, traces.remove
+                )
                 drop = partial(self._drop_copies, thread_key(thread_id))
                 self.removed["summaries"] += self.db.run(EVERYONE, drop)
 
@@ -144,7 +154,8 @@ class _Forgetting:
         """Everyone's summaries of the thread, and what it remembered before it had an owner."""
         ((summaries,),) = conn.execute(_SQL["count_summaries"], [thread])
         delete_thread_summaries(conn, thread)
-        conn.execute(_SQL["delete_owner"], [confined_key(thread)])
+        if confined_key(thread) != self.owner.key:
+            conn.execute(_SQL["delete_owner"], [confined_key(thread)])
         return int(summaries)
 
     def delete(self, edit: Edit) -> None:
@@ -228,5 +239,5 @@ class _Forgetting:
 
         yield from self.db.run(self.owner.key, read)
         for thread_id, host in self._threads():
-            if self.checkpointer.mentions(host, thread_id, test):
+            if self.checkpointer.mentions(_named(host), thread_id, test):
                 yield f"thread {thread_id}"

@@ -5,6 +5,7 @@ SELECT true FROM tombstones WHERE owner = %s AND id::text = %s AND kind = 'recor
 SELECT o.owner, o.secret, o.body, t.thread, t.secret, t.body
 FROM threads t JOIN owners o USING (owner)
 WHERE t.owner = %(owner)s
+   OR t.thread = %(confined_to)s
    OR t.thread = ANY(%(said_in)s::uuid[]) AND EXISTS (
       SELECT FROM audit a
       WHERE (a.owner, a.event, a.actor, a.resource) = (t.owner, 'granted_write', %(owner)s, t.thread))

@@ -18,7 +18,7 @@ from uuid import UUID
 from memwell.db import EVERYONE, Connection, Database, queries
 from memwell.errors import ThreadConflict
 from memwell.policy.cache import BoundedCache
-from memwell.policy.identity import Owner, thread_key
+from memwell.policy.identity import APP, Owner, thread_key
 from memwell.policy.versions import true_at
 from memwell.records import Record
 from memwell.stores.holdings import Edit, Holdings, message_key, open_record, stored_records
@@ -145,7 +145,7 @@ class Ledger:
             results.clear()
             if edit is None:
                 return None
-            _refuse_deleted_thread(conn, owner)
+            _refuse_deleted_thread(self.db, conn, owner)
             results.append(work(edit))
             return edit.holdings()
 
@@ -190,11 +190,17 @@ class _Deleted(Exception):
     pass
 
 
-def _refuse_deleted_thread(conn: Connection, owner: Owner) -> None:
-    if (thread := running_thread.get()) is not None:
-        params = {"owner": owner.key, "thread": thread}
-        if conn.execute(_SQL["deleted"], params).fetchone():
-            raise _Deleted
+def _refuse_deleted_thread(db: Database, conn: Connection, owner: Owner) -> None:
+    if (thread := running_thread.get()) is None:
+        return
+    # A thread that names no user is the application's, and so is its tombstone.
+    host = owner if owner.user_id else APP
+    if host != owner:
+        db.enter(conn, host.key)
+    if conn.execute(_SQL["deleted"], {"owner": host.key, "thread": thread}).fetchone():
+        raise _Deleted
+    if host != owner:
+        db.enter(conn, owner.key)
 
 
 def _extends(known: Holdings, generation: int, epoch: int) -> bool:

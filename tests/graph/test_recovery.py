@@ -1,15 +1,19 @@
 """A worker is killed while one of two parallel tool calls has finished."""
 
+import operator
 import os
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Annotated, TypedDict
 
 import psycopg
 import pytest
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
+from langgraph.graph import StateGraph
 from psycopg import sql
 
 from memwell import Memory, StorageError
@@ -94,6 +98,25 @@ def test_a_new_message_keeps_the_finished_result_and_closes_the_other_call(memor
         results = {m.tool_call_id: m.text for m in messages if m.type == "tool"}
         assert results["a"] == "room 214 reserved" and "unknown" in results["b"].lower()
     assert log.read_text().split() == ["reserve"]
+
+
+def test_the_wrapper_shows_the_finished_result_too(memory, log):
+    model = ScriptedModel()
+    say(agents.with_wrapper(memory, model, make_tools(log)), "Are you there?", CONFIG)
+    assert next(m.text for m in model.prompts[-1] if m.type == "tool") == "room 214 reserved"
+
+
+def test_a_state_that_only_appends_is_repaired_in_the_view_alone(memory):
+    class State(TypedDict):
+        messages: Annotated[list, operator.add]
+
+    model, builder = ScriptedModel(), StateGraph(State)
+    builder.add_node("model", lambda state: {"messages": [model.invoke(memory.prompt(state))]})
+    memory.add_nodes(builder)
+    cut_short = [HumanMessage("Book it."), calls(("a", "reserve", {})), HumanMessage("Hello?")]
+    state = say(memory.attach(builder), cut_short, CONFIG)
+    assert [m.type for m in state["messages"]] == ["human", "ai", "human", "ai"]
+    assert "unknown" in model.last_prompt
 
 
 def test_a_failed_write_is_never_reported_as_saved(memory, url, schema):

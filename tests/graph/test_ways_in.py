@@ -231,6 +231,18 @@ def test_memory_tools_act_for_the_caller_and_save_only_what_the_user_said(memory
     assert [record.text for record in memory.user("ada").records()] == ["Locker number is 41"]
 
 
+def test_the_remember_tool_adds_no_twin_of_what_was_just_admitted(memory):
+    model = ScriptedModel(replies=[calls(("a", "remember", {"text": "User prefers larch"}))])
+    say(with_middleware(memory, model, memory.tools()), "I prefer larch.", as_("ada", "one"))
+    assert len(memory.user("ada").records()) == 1
+
+
+def test_the_wrapper_hears_the_same_words_again(memory):
+    for city in ("Rome", "Oslo", "Rome"):
+        memory.wrap(ScriptedModel()).invoke(f"I live in {city}.", as_("ada", None))
+    assert [record.text for record in memory.user("ada").records()] == ["I live in Rome"]
+
+
 def test_a_user_over_the_rate_limit_is_told_when_to_retry(open_memory):
     agent = with_middleware(open_memory(policy=Policy(rate_limit=2)), ScriptedModel())
     for _ in range(2):

@@ -191,6 +191,26 @@ def test_a_run_in_flight_brings_nothing_back_after_an_erase(open_memory, url, sc
     assert dump(url, schema)["owners"] == []
 
 
+@pytest.mark.filterwarnings("ignore:No user_id")
+def test_a_thread_without_a_user_can_forget_and_be_deleted_while_it_runs(memory, url, schema):
+    def forget_it(prompt):
+        return calls(
+            ("b", "forget", {"record_id": prompt[-1].text.split("Ids:")[1].split()[0][:-1]})
+        )
+
+    def delete_it(prompt):
+        memory.checkpointer.delete_thread("one")
+        return "Porto is lovely."
+
+    replies = [calls(("a", "recall", {"query": "cashews"})), forget_it, "Done.", delete_it]
+    agent = with_middleware(memory, ScriptedModel(replies=replies), memory.tools())
+    say(agent, ALLERGY, as_(None, "one"))
+    assert tables_holding(url, schema, "allergic to cashews") == set()
+    with pytest.raises(ThreadConflict):
+        agent.invoke({"messages": CITY}, as_(None, "one"), durability="sync")
+    assert tables_holding(url, schema, "Porto") == set()
+
+
 def test_an_opt_out_outlives_an_erase(memory):
     ada = memory.user("ada")
     ada.configure(opted_out=True)
