@@ -54,7 +54,7 @@ class Transfer(Tabular):
 
     `format` is "jsonl", "csv" or "chat". `records` counts those written, added or changed. An
     import leaves out what is `already_there`, what was `forgotten` since the export, and records
-    `rejected` for holding a credential.
+    `rejected` for holding a credential or, in CSV, for being a step, lesson, choice or digest.
     """
 
     format: str

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from memwell.errors import ConfigError, InputError
 from memwell.operations.export import CSV_COLUMNS, VERSION, unguarded
+from memwell.operations.import_details import faulty_detail
 from memwell.operations.import_times import Times
 from memwell.operations.reading import Value, refusal
 from memwell.policy.passages import Passage, rewritten
@@ -121,7 +122,10 @@ def _entries(values: Iterable[Value], times: Times) -> Iterator[tuple[Record | P
         if is_header(data):
             raise refusal(line, "a second export starts here. Import each file by itself.")
         if (kind := data.get("type")) == "record":
-            yield _checked(Record, data, line, times), False
+            record = _checked(Record, data, line, times)
+            if name := faulty_detail(record):
+                raise refusal(line, f'"details.{name}" is not as memwell wrote it. Export again.')
+            yield record, False
         elif kind == "passage":
             yield _checked(Passage, data, line, times), data.get("archived") is True
         elif kind != "end":

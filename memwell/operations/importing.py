@@ -23,6 +23,7 @@ from memwell.nodes.admit import Admitter
 from memwell.nodes.services import Services
 from memwell.operations.export import Progress, Transfer
 from memwell.operations.import_chats import ROLE_FIELDS, ChatLog
+from memwell.operations.import_details import faulty_detail
 from memwell.operations.import_records import (
     Header,
     Message,
@@ -265,6 +266,8 @@ class _Importer:
             record = replace(
                 record, sources=(Source(quote=record.text), *record.sources), details={}
             )
+        if faulty_detail(record):  # a step, lesson, choice or digest: a row holds too little of it
+            return "rejected"
         is_twin = self._edit.save(scanner.scrub(record)).id != record.id
         return "already_there" if is_twin else "records"
 

@@ -76,6 +76,17 @@ def test_a_memory_round_trips_whole_into_another_database(ada, url, new_schema, 
     assert path.stat().st_mode & 0o077 == 0
 
 
+def test_digests_and_choices_round_trip(ada, bob, clock):
+    ada.record_outcome(ada.record_choice("which kiln to fire", "gas").id, True)
+    clock.advance(days=1)
+    say(ada, "I glazed the bowls.", thread_id="t2")
+    clock.advance(days=40)
+    ada.maintain()
+    load(bob, file := exported(ada))
+    assert '"week from ' in file
+    assert content(bob) == content(ada)
+
+
 def test_an_export_of_version_1_still_opens(bob):
     """The file is never written again: every later release must read it as it is."""
     added = bob.import_(Path(__file__).parents[1] / "fixtures/export-v1.jsonl")
@@ -187,6 +198,12 @@ def changed(line, **fields):
         (lambda lines: [*lines[:3], changed(lines[3], text=None)], 'Line 4: "text" is missing'),
         (lambda lines: [*lines[:3], changed(lines[3], id="7")], 'Line 4: "id" must be'),
         (lambda lines: [*lines[:3], changed(lines[3], importance=9)], "Line 4: .* from 0 to 1"),
+        (lambda lines: [*lines[:3], changed(lines[3], details={"handles": 7})], "details.handles"),
+        (
+            lambda lines: [*lines[:3], changed(lines[3], details={"said_at": "x"})],
+            "details.said_at",
+        ),
+        (lambda lines: [*lines[:3], changed(lines[3], category="lesson")], "4: .details.tool"),
     ],
 )
 def test_a_damaged_export_imports_nothing(ada, bob, damage, message):
@@ -287,6 +304,14 @@ def test_an_edited_cell_makes_a_new_version_and_the_rest_stays(ada):
     assert ["hazelnuts" in version.text for version in ada.history(task.id)] == [False, True]
     assert load(ada, file).records == 0  # the old sheet is now out of date
     assert [r for r in ada.records() if r.id != task.id] == [r for r in before if r.id != task.id]
+
+
+def test_what_a_row_cannot_hold_is_left_out_of_a_spreadsheet_import(ada, bob):
+    ada.record_choice("which kiln to fire", "gas", options=["gas", "electric"])
+    ada.maintain()
+    assert load(bob, exported(ada, format="csv")).rejected >= 2  # the choice and a day's digest
+    assert "walnuts" in texts(bob) and not bob.rank_options("which kiln to fire")
+    bob.maintain()
 
 
 def test_rows_typed_by_hand_become_records(bob):
