@@ -45,6 +45,7 @@ from memwell.policy.budget import Budget
 from memwell.policy.identity import Owner
 from memwell.policy.retention import Retention
 from memwell.policy.settings import Policy
+from memwell.records import Progress
 from memwell.stores.embedder import Embedder
 from memwell.stores.ledger import Ledger
 from memwell.stores.store import MemoryStore, embed_items
@@ -52,7 +53,6 @@ from memwell.twins import twin
 from memwell.user import User
 
 G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
-Progress = Callable[[int, int], None]
 
 
 class Memory:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from html import escape
 from typing import Any, TypeVar
+
+Progress = Callable[[int, int], None]
+"""Told how much of a long job is done, and how much there is in all."""
 
 
 class Kind(StrEnum):
@@ -78,7 +81,7 @@ class Action(StrEnum):
     IGNORE = "ignore"
 
 
-def html_table(rows: Iterable[Mapping[str, object]]) -> str:
+def _html_table(rows: Iterable[Mapping[str, object]]) -> str:
     """An HTML table with one column for each key. Every cell is escaped."""
     rows = list(rows)
     columns = list(dict.fromkeys(name for row in rows for name in row))
@@ -109,7 +112,7 @@ class Tabular:
         return [{name: getattr(self, name) for name in getattr(self, "__dataclass_fields__", ())}]
 
     def _repr_html_(self) -> str:
-        return html_table(self._rows())
+        return _html_table(self._rows())
 
 
 _T = TypeVar("_T", bound=Tabular)

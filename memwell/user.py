@@ -16,7 +16,7 @@ from memwell.graph.pipeline import Pipeline
 from memwell.nodes.journal import Journal
 from memwell.operations import importing, maintain, maintain_records, reflect
 from memwell.operations.erase import erase
-from memwell.operations.export import Format, Progress, Transfer, export
+from memwell.operations.export import Format, Transfer, export
 from memwell.operations.import_times import DateOrder
 from memwell.operations.maintain_report import Maintenance
 from memwell.operations.reading import File
@@ -31,7 +31,7 @@ from memwell.policy.progress import Digest
 from memwell.policy.settings import zone
 from memwell.policy.steps import Step
 from memwell.policy.workflows import Workflow
-from memwell.records import Brief, Decision, Kind, Recall, Receipt, Record, Status, Table
+from memwell.records import Brief, Decision, Kind, Progress, Recall, Receipt, Record, Status, Table
 from memwell.stores import queue
 from memwell.stores.grants import AuditEntry, Grant, audit_log, grant, grants, require_write, revoke
 from memwell.stores.holdings import Edit

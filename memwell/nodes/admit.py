@@ -20,9 +20,9 @@ from memwell.nodes.services import Services
 from memwell.policy.admission import Admission
 from memwell.policy.claims.claim import Claim
 from memwell.policy.identity import Owner
+from memwell.policy.settings import zone_of
 from memwell.records import Action, Decision, Kind, Said, Table
 from memwell.stores import queue
-from memwell.stores.digests import zone_of
 from memwell.stores.ledger import Edit
 from memwell.stores.passages import add_passages
 

@@ -27,10 +27,10 @@ from memwell.db.schema import TableShape, applied
 from memwell.errors import InputError, MemwellError, StorageError
 from memwell.operations import backup_file
 from memwell.operations.backup_file import Header, Section
-from memwell.operations.keys import Progress, protected_tables
+from memwell.operations.keys import protected_tables
 from memwell.policy.identity import APP
 from memwell.policy.retention import Retention, backups_to_keep
-from memwell.records import Table, Tabular
+from memwell.records import Progress, Table, Tabular
 
 Tombstones = dict[tuple[UUID, UUID], tuple[str, int]]
 """The kind and the time in microseconds of each deletion, by its owner and id."""

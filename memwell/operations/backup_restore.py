@@ -26,9 +26,9 @@ from memwell.operations import backup, backup_file
 from memwell.operations.backup import SETTINGS, Tombstones, column_list
 from memwell.operations.backup_file import Header, Section
 from memwell.operations.erase import after_thread_deleted
-from memwell.operations.keys import Progress, move_owners, protected_tables
+from memwell.operations.keys import move_owners, protected_tables
 from memwell.policy.identity import APP, Owner
-from memwell.records import Tabular
+from memwell.records import Progress, Tabular
 
 _SQL = queries(__file__)
 

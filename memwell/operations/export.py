@@ -14,7 +14,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
@@ -27,12 +27,11 @@ from memwell.nodes.services import Services
 from memwell.operations.reading import File
 from memwell.policy.identity import Owner
 from memwell.policy.versions import to_json
-from memwell.records import Record, Tabular
+from memwell.records import Progress, Record, Tabular
 from memwell.stores.holdings import stored_records
 from memwell.stores.passages import open_passages
 
 Format = Literal["jsonl", "csv"]
-Progress = Callable[[int, int], None]
 
 VERSION = 1
 CSV_COLUMNS = (
@@ -63,9 +62,6 @@ class Transfer(Tabular):
     already_there: int = 0
     forgotten: int = 0
     rejected: int = 0
-
-    def _rows(self) -> list[dict[str, object]]:
-        return [asdict(self)]
 
 
 def export(

@@ -19,7 +19,7 @@ from memwell.operations.reading import Value, refusal
 from memwell.records import Said
 
 ROLE_FIELDS = ("role", "sender", "from", "author", "speaker")
-TEXT_FIELDS = ("content", "text", "message", "value", "parts")
+_TEXT_FIELDS = ("content", "text", "message", "value", "parts")
 
 _ROLES = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
@@ -72,7 +72,7 @@ class ChatLog:
         elif not isinstance(data, dict):
             raise InputError("expected a message or a conversation, not a bare value.")
         elif (role := _role(fields := _flattened(data))) is not None:
-            if role != "other" and (text := _text(_first(fields, TEXT_FIELDS)).strip()):
+            if role != "other" and (text := _text(_first(fields, _TEXT_FIELDS)).strip()):
                 yield self._said(role, text, fields, conversation)
         elif not str(fields.get("type")).endswith(_NOT_MESSAGES):
             yield from self._container(data, fields, conversation)
@@ -168,7 +168,7 @@ def _role(fields: dict[str, Any]) -> str | None:
     given = given.get("role") if isinstance(given, dict) else given
     name = str(given or fields.get("type")).strip().casefold()
     role = _ROLES.get(name.removesuffix("chunk").removesuffix("message"))
-    has_text = not fields.keys().isdisjoint(TEXT_FIELDS)
+    has_text = not fields.keys().isdisjoint(_TEXT_FIELDS)
     if role is None and given and has_text:
         raise InputError("unknown role. Use user, assistant, system or tool.")
     if role == "user" and not has_text:

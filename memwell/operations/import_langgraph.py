@@ -10,8 +10,8 @@ from psycopg import sql
 from memwell.checkpointers import PostgresCheckpointer
 from memwell.db.pool import Endpoint, Pool
 from memwell.errors import ConfigError
-from memwell.operations.export import Progress
 from memwell.policy.identity import Owner
+from memwell.records import Progress
 from memwell.stores.store import MemoryStore, embed_items
 from memwell.stores.store_import import import_items
 

@@ -21,7 +21,7 @@ from memwell.db import EVERYONE, Database, queries
 from memwell.errors import InputError
 from memwell.nodes.admit import Admitter
 from memwell.nodes.services import Services
-from memwell.operations.export import Progress, Transfer
+from memwell.operations.export import Transfer
 from memwell.operations.import_chats import ROLE_FIELDS, ChatLog
 from memwell.operations.import_details import faulty_detail
 from memwell.operations.import_records import (
@@ -37,8 +37,8 @@ from memwell.operations.import_times import DateOrder, Times
 from memwell.operations.reading import File, Text, open_text
 from memwell.policy.identity import APP, Owner, thread_key
 from memwell.policy.passages import Passage
-from memwell.policy.settings import zone
-from memwell.records import Action, Kind, Record, Said, Source
+from memwell.policy.settings import zone_of
+from memwell.records import Action, Kind, Progress, Record, Said, Source
 from memwell.stores.holdings import Edit, message_key
 from memwell.stores.passages import put_passages
 
@@ -64,11 +64,11 @@ def import_file(
     """Add what `source` holds to `owner`'s memory, or raise `InputError` and change nothing."""
     if dates not in (None, "dmy", "mdy"):
         raise InputError(f"dates must be 'dmy' or 'mdy', not {dates!r}.")
-    timezone = services.ledger.read(owner).settings.get("timezone") or services.policy.timezone
+    timezone = zone_of(services.ledger.read(owner).settings, services.policy)
     admitter = Admitter(services)
     with tempfile.TemporaryFile() as file:
         with open_text(source, encoding) as text:
-            format, header, items = _read(services, text, Times(zone(timezone), dates))
+            format, header, items = _read(services, text, Times(timezone, dates))
             staged = _Staged(file, _in_own_threads(services.db, owner, items))
         if not staged and header is None:
             raise InputError("The file holds no record, and no message of a user or an assistant.")

@@ -21,8 +21,7 @@ from memwell.db import EVERYONE, Cipher, Connection, Database, Target, queries
 from memwell.db.keys import NO_KEY, Key, Keyring
 from memwell.db.schema import TableShape, tables
 from memwell.errors import ConfigError, StorageError
-
-Progress = Callable[[int, int], None]
+from memwell.records import Progress
 
 _SQL = queries(__file__)
 _ROWS_AT_ONCE = 200

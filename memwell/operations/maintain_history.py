@@ -18,11 +18,11 @@ from memwell.policy import digests
 from memwell.policy.days import runs_by_day, stored_days, with_runs
 from memwell.policy.forgetting import Forgetting, anonymous, is_stale
 from memwell.policy.identity import Owner
-from memwell.policy.settings import Policy
+from memwell.policy.settings import Policy, zone_of
 from memwell.policy.tiers import HOT_PASSAGES, Use, stays_hot
 from memwell.records import Category, Record, Status
 from memwell.stores.archived import archived_records
-from memwell.stores.digests import History, Stub, redigest, save_days, save_roll_up, zone_of
+from memwell.stores.digests import History, Stub, redigest, save_days, save_roll_up
 from memwell.stores.holdings import stored_records
 from memwell.stores.ledger import Edit
 from memwell.stores.passages import archive_passages, delete_passages, scrub_passages

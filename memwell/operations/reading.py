@@ -29,7 +29,7 @@ File = str | os.PathLike[str] | IO[bytes] | IO[str]
 
 LARGEST_FILE = 2 << 30  # bytes, once decompressed
 LARGEST_VALUE = 64 << 20  # characters in one conversation, record or line
-DEEPEST = 100  # levels of nesting
+_DEEPEST = 100  # levels of nesting
 
 _CHUNK = 1 << 16
 # Files joined with `cat` keep their byte-order marks, and text copied from a page its code fence.
@@ -180,7 +180,7 @@ class Text:
                 self._at += 1
 
     def _json(self) -> Any:
-        too_deep = refusal(self.line, f"values are nested more than {DEEPEST} deep.")
+        too_deep = refusal(self.line, f"values are nested more than {_DEEPEST} deep.")
         while True:
             try:
                 data, end = json.JSONDecoder().raw_decode(self._window, self._at)
@@ -262,7 +262,7 @@ def _column(cell: str) -> str:
 
 def _is_too_deep(data: Any) -> bool:
     level = [data]
-    for _ in range(DEEPEST + 1):
+    for _ in range(_DEEPEST + 1):
         containers = [each for each in level if isinstance(each, dict | list)]
         if not containers:
             return False

@@ -21,8 +21,9 @@ from memwell.policy.graph import Graph
 from memwell.policy.identity import Owner
 from memwell.policy.insights import Insight
 from memwell.policy.progress import Digest
+from memwell.policy.settings import zone_of
 from memwell.records import Category, Hit, Record, Table
-from memwell.stores.digests import History, zone_of
+from memwell.stores.digests import History
 from memwell.stores.ledger import Holdings
 
 Period = tuple[datetime, datetime]

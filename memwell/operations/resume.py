@@ -10,10 +10,10 @@ from memwell.nodes.services import Services
 from memwell.nodes.steps import Stepper
 from memwell.policy.brief import Checkpoint, build_brief, project_to_resume, threads_of
 from memwell.policy.identity import Owner
+from memwell.policy.settings import zone_of
 from memwell.policy.steps import Step, steps_in
 from memwell.policy.workflows import Workflow
 from memwell.records import Brief, Record, Table
-from memwell.stores.digests import zone_of
 
 _THREADS_READ = 20
 

@@ -64,7 +64,7 @@ def roll_up(
         for (start, end), inside in groups.items():
             if end <= today and len(inside) > 1:
                 parts = cover(spans, start, end)
-                lines, ids = best_lines(parts, _LINES[level]), [part.id for part in parts]
+                lines, ids = _best_lines(parts, _LINES[level]), [part.id for part in parts]
                 said = [day.lines for day in inside]  # a model may have used any of these
                 made.append(digest(f"{level} from {start}", start, lines, ids, said))
     recurring = [
@@ -112,7 +112,7 @@ def cover(spans: Iterable[Span], start: date, end: date) -> list[Span]:
     return sorted(chosen, key=lambda span: span.start)
 
 
-def best_lines(spans: Sequence[Span], most: int) -> list[str]:
+def _best_lines(spans: Sequence[Span], most: int) -> list[str]:
     """The best line of each span, then the second best, and so on, so that all are heard."""
     lines: dict[str, str] = {}
     for peers in zip_longest(*(span.lines for span in spans)):
@@ -126,7 +126,7 @@ def highlights(
 ) -> list[str]:
     """Dated lines for a period, from the highest digests that fit in it, oldest first."""
     spans = cover([*spans_of(digests), *map(_day_span, days)], start, end)
-    return sorted(best_lines(spans, most), key=lambda line: line[:_DATED])
+    return sorted(_best_lines(spans, most), key=lambda line: line[:_DATED])
 
 
 def _mentions(topic: patterns.Recurrence) -> list[str]:
@@ -135,7 +135,7 @@ def _mentions(topic: patterns.Recurrence) -> list[str]:
         replace(span, lines=[line for line in span.lines if words <= set(terms(line))])
         for span in map(_day_span, reversed(topic.days[-30:]))
     ]
-    return best_lines(about, _LINES["topic"])
+    return _best_lines(about, _LINES["topic"])
 
 
 def source_text(digest: Record, days: Iterable[Day]) -> str:

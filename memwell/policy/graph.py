@@ -79,9 +79,6 @@ class Relation(Tabular):
     until: datetime | None
     record_id: str
 
-    def _rows(self) -> _Rows:
-        return [{name: getattr(self, name) for name in self.__slots__}]
-
 
 _Rows = list[dict[str, object]]  # inside `Relation`, `object` is the field
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from memwell.errors import ConfigError
@@ -74,3 +75,8 @@ def zone(name: str) -> ZoneInfo:
         raise ConfigError(
             f"Unknown time zone {name!r}. Use an IANA name such as 'Europe/Lisbon'."
         ) from None
+
+
+def zone_of(settings: Mapping[str, Any], policy: Policy) -> ZoneInfo:
+    """Where an owner's days begin and end."""
+    return zone(settings.get("timezone") or policy.timezone)

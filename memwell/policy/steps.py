@@ -135,7 +135,7 @@ def to_record(step: Step, project: str | None, max_age: timedelta) -> Record:
     )
 
 
-def to_step(record: Record) -> Step:
+def _to_step(record: Record) -> Step:
     details = {name: record.details[name] for name in _DETAILS if name in record.details}
     return Step(
         id=record.id,
@@ -155,7 +155,7 @@ def active(records: Iterable[Record], category: Category, now: datetime) -> list
 
 def steps_in(records: Iterable[Record], now: datetime) -> list[Step]:
     """The steps among `records`, oldest first."""
-    return sorted(map(to_step, active(records, Category.STEP, now)), key=lambda step: step.seq)
+    return sorted(map(_to_step, active(records, Category.STEP, now)), key=lambda step: step.seq)
 
 
 def in_run(step: Step, thread_id: str | None, workflow_id: str | None) -> bool:
@@ -212,7 +212,7 @@ def outline(step: Step) -> str:
 
 def step_line(record: Record, wanted: Iterable[str] = ()) -> str:
     """A step's record as a line of a recalled block."""
-    return f"[step] {quote(excerpt(to_step(record), dict.fromkeys(wanted, 1.0)))}"
+    return f"[step] {quote(excerpt(_to_step(record), dict.fromkeys(wanted, 1.0)))}"
 
 
 def _are_rows(first: str, second: str) -> bool:

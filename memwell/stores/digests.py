@@ -7,10 +7,10 @@ Only those days are read and digested again.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import date, datetime, tzinfo
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from uuid import UUID
 
 from memwell.db import Cipher, Connection, queries
@@ -18,7 +18,7 @@ from memwell.policy.days import Day, digest_day, mark_of, stored_days, to_record
 from memwell.policy.digests import by_name, roll_up
 from memwell.policy.identity import Owner
 from memwell.policy.passages import Passage
-from memwell.policy.settings import Policy, zone
+from memwell.policy.settings import Policy, zone_of
 from memwell.records import Record
 from memwell.stores.ledger import Edit
 from memwell.stores.passages import open_passages
@@ -33,11 +33,6 @@ class Stub(NamedTuple):
     at: datetime
     archived: bool
     hash: bytes
-
-
-def zone_of(settings: Mapping[str, Any], policy: Policy) -> tzinfo:
-    """Where an owner's days begin and end."""
-    return zone(settings.get("timezone") or policy.timezone)
 
 
 class History:

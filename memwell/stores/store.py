@@ -13,7 +13,7 @@ import json
 import math
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice, takewhile
@@ -41,6 +41,7 @@ from memwell.policy.filters import check_filter, matches, namespace_matches
 from memwell.policy.identity import APP, Owner, caller, setting, thread_key
 from memwell.policy.secrets import Scanner
 from memwell.policy.terms import terms
+from memwell.records import Progress
 from memwell.stores.embedder import Embedder
 from memwell.stores.store_rows import Copy, Entry, Rows
 
@@ -197,7 +198,7 @@ class MemoryStore(BaseStore):
         return sorted(namespaces)[op.offset : op.offset + op.limit]
 
 
-def embed_items(store: MemoryStore, progress: Callable[[int, int], None] | None = None) -> int:
+def embed_items(store: MemoryStore, progress: Progress | None = None) -> int:
     """Embed the items that have no vectors, and say how many. `progress` gets (done, total)."""
     if store._embedder is None:
         return 0

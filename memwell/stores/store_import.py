@@ -13,6 +13,7 @@ from langgraph.store.base import PutOp
 from memwell.db import queries
 from memwell.errors import StorageError
 from memwell.policy.identity import APP, Owner
+from memwell.records import Progress
 from memwell.stores.store import MemoryStore
 from memwell.stores.store_rows import Entry
 
@@ -25,7 +26,7 @@ def import_items(
     source: psycopg.Connection[Any],
     *,
     owner_of: Callable[[tuple[str, ...]], Owner | None] = lambda namespace: None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> int:
     """Copy each item that is missing here or newer there, with its times, and say how many.
 

@@ -25,7 +25,7 @@ RECURRING = (
     r"|(?:once|twice|\S+ times) (?:a|per|every) (?:day|week|fortnight|month|quarter|year)"
     r"|(?:on|at) (?:\w+days|weekends)"
 )
-CHANGE = (
+_CHANGE = (
     r"now|nowadays|actually|instead(?! of)|anymore|any more|(?:no|any) longer|these days|after all"
     r"|changed my mind|change of plans?|second thoughts?|scratch that"
 )
@@ -70,7 +70,7 @@ def stated(clause: Clause, category: Category, reason: str, **fields: Any) -> St
         "quote": clause.whole.text,
         "text": clause.text,
         "scopes": scopes(clause),
-        "change": clause.whole.has(CHANGE),
+        "change": clause.whole.has(_CHANGE),
         "confidence": 0.9,
     }
     return Statement(category=category, reason=reason, **(read | fields))

@@ -56,7 +56,7 @@ ADVERBS = (
         yet soon all both kinda somewhat pretty super almost first next"""
     )
 )
-NOT_ADVERBS = words(
+_NOT_ADVERBS = words(
     """apply reply supply rely fly comply multiply family italy july assembly ally rally tally jelly
     belly lily emily kelly molly sally holly billy early daily weekly monthly quarterly yearly
     elderly friendly oily curly anomaly"""
@@ -217,4 +217,4 @@ def is_participle(word: str) -> bool:
 
 def is_adverb(word: str) -> bool:
     """Whether the word can stand between a subject and its verb."""
-    return word in ADVERBS or (word.endswith("ly") and word not in NOT_ADVERBS)
+    return word in ADVERBS or (word.endswith("ly") and word not in _NOT_ADVERBS)

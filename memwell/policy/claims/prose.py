@@ -15,9 +15,9 @@ from memwell.policy.claims.claim import Aside
 from memwell.policy.claims.lexicon import VERBS, either
 from memwell.policy.claims.phrase import QUOTED, Phrase
 
-MAX_CHARACTERS = 20_000
+_MAX_CHARACTERS = 20_000
 MAX_SENTENCES = 200
-MAX_SENTENCE = 600
+_MAX_SENTENCE = 600
 
 PASTED = "quoted or pasted text"
 _BLOCK = re.compile(
@@ -88,7 +88,7 @@ class Sentence:
 
 def sentences(message: str) -> list[Sentence | Aside]:
     """The message's own sentences, in order, with an aside for each part that is left out."""
-    text = message[:MAX_CHARACTERS]
+    text = message[:_MAX_CHARACTERS]
     parts = list(islice(_parts(text), MAX_SENTENCES + 1))
     found: list[Sentence | Aside] = []
     for index, (start, part) in enumerate(parts[:MAX_SENTENCES]):
@@ -101,7 +101,7 @@ def sentences(message: str) -> list[Sentence | Aside]:
         if reason := _rest_is_foreign(part.text, following, "\n" in text[start:end]):
             return [*found, Aside(text[start:], reason, asks=True)]
         found.append(part)
-    if len(message) > MAX_CHARACTERS or len(parts) > MAX_SENTENCES:
+    if len(message) > _MAX_CHARACTERS or len(parts) > MAX_SENTENCES:
         found.append(Aside("", "the rest of a very long message is not read for claims"))
     return found
 
@@ -142,7 +142,7 @@ def _lines(text: str, at: int) -> Iterator[tuple[int, Sentence | Aside]]:
     for line in text.splitlines(keepends=True):
         bullet = _BULLET.match(line)
         body = line[bullet.end() if bullet else 0 :].rstrip()
-        if _NOT_PROSE.search(body[:MAX_SENTENCE]):
+        if _NOT_PROSE.search(body[:_MAX_SENTENCE]):
             yield at, Aside(body, "code or quoted text", asks=True)
         elif body:
             if not bullet:
@@ -150,12 +150,12 @@ def _lines(text: str, at: int) -> Iterator[tuple[int, Sentence | Aside]]:
             elif bullet["box"]:
                 heading = "to do" if bullet["box"] == " " else "done"
             for start, sentence in _split(body):
-                if len(sentence) > MAX_SENTENCE:
+                if len(sentence) > _MAX_SENTENCE:
                     yield at + start, Aside(sentence, "too long to be one statement")
                 else:
                     yield at + start, Sentence(sentence, heading)
             if body.endswith(":") and not bullet:
-                heading = body[-MAX_SENTENCE:-1]
+                heading = body[-_MAX_SENTENCE:-1]
         at += len(line)
 
 
