@@ -38,7 +38,7 @@ from memwell.operations.reading import File, Text, open_text
 from memwell.policy.identity import APP, Owner, thread_key
 from memwell.policy.passages import Passage
 from memwell.policy.settings import zone_of
-from memwell.records import Action, Kind, Progress, Record, Said, Source
+from memwell.records import Action, Category, Kind, Progress, Record, Said, Source
 from memwell.stores.holdings import Edit, message_key
 from memwell.stores.passages import put_passages
 
@@ -238,7 +238,7 @@ class _Importer:
                 edit.mark_observed(source.thread_id, [source.message_id])
         if edit.save(latest).id != latest.id:
             return "already_there"
-        if old:
+        if old or latest.category is Category.DIGEST:  # as exported, without the times `save` adds
             edit.put(latest)
         for version in earlier:
             edit.put_version(version)
