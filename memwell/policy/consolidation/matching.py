@@ -15,7 +15,8 @@ _PROCESS_ENDINGS = ("ation", "ing", "ment")
 def task_fit(task: Record, draft: Record) -> int:
     """How well a statement's words fit a task, from 0 (another task) to `SAME_WORDS`."""
     old, new = Topic.of(task), Topic.of(draft)
-    idle = keys(task.project or "") | GENERIC | _PARTS
+    # A word of the project's name says nothing, unless it is the noun that tells two tasks apart.
+    idle = (keys(task.project or "") - (new.head ^ old.head)) | GENERIC | _PARTS
     known, said = old.value - idle or old.value, new.value - idle or new.value
     old_verb, new_verb = keys(old.action), keys(new.action)
     # A verb may be the other's noun: "order the linen", "the linen order".
