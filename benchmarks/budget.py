@@ -10,7 +10,6 @@ so a fact is lost only by never being shown to it.
 import argparse
 import random
 import statistics
-import tempfile
 from contextlib import ExitStack
 from functools import lru_cache
 from itertools import count, islice, takewhile
@@ -27,12 +26,12 @@ from langchain_core.messages import (
 )
 from langchain_core.messages.utils import count_tokens_approximately
 
-from benchmarks.checkpointer import Bench, config, table, timed
+from benchmarks.checkpointer import Bench, config
 from benchmarks.datasets import locomo
+from benchmarks.harness import server, table, timed
 from benchmarks.workload import agent, prose, question
 from memwell import Memory
 from memwell.db import Database
-from memwell.db.embedded import EmbeddedServer
 from memwell.nodes.admit import Admitter
 from memwell.nodes.flow import run
 from memwell.nodes.prune import Pruner, Request
@@ -307,11 +306,7 @@ def main():
     parser.add_argument("--locomo", type=Path, help="LoCoMo's JSON file, as more filler")
     args = parser.parse_args()
     args.turns, args.seeds = (48, args.seeds[:1]) if args.quick else (500, args.seeds)
-    with ExitStack() as stack:
-        if (url := args.url) is None:
-            server = EmbeddedServer(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            stack.callback(server.release)
-            url = server.start()
+    with server(args.url) as url, ExitStack() as stack:
         for name in args.only:
             PARTS[name](Bench(url, stack), args)
 

@@ -9,13 +9,10 @@ import argparse
 import gc
 import os
 import statistics
-import tempfile
-import time
 import uuid
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 import psycopg
 from langgraph.checkpoint.postgres import PostgresSaver
@@ -24,10 +21,10 @@ from psycopg import sql
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool
 
+from benchmarks.harness import server, table, timed
 from benchmarks.workload import DeltaState, agent, counter, question
 from memwell.checkpointers import PostgresCheckpointer
 from memwell.db import Database
-from memwell.db.embedded import EmbeddedServer
 from tests.support.network import Proxy
 
 SIZE = """
@@ -108,12 +105,6 @@ def config(thread="thread"):
     return {"configurable": {"thread_id": thread, "user_id": "ada"}}
 
 
-def timed(work, *args):
-    start = time.perf_counter()
-    work(*args)
-    return time.perf_counter() - start
-
-
 def medians(repeats, *jobs):
     """The median result of each job, with the jobs taking turns."""
     results = [[job() for job in jobs] for _ in range(repeats)]
@@ -124,12 +115,6 @@ def compare(ours, peer, unit="ms"):
     scale = 1e3 if unit == "ms" else 1e-6
     shown = [f"{x * scale:,.0f}" if x * scale >= 100 else f"{x * scale:.3g}" for x in (ours, peer)]
     return f"**{peer / ours:.1f}×** ({shown[0]} / {shown[1]} {unit})"
-
-
-def table(title, columns, rows):
-    print(f"\n| {title} | {' | '.join(columns)} |\n|---{'|---' * len(columns)}|")
-    for name, cells in rows.items():
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def _grow(chats, marks):
@@ -217,11 +202,7 @@ def main():
     parser.add_argument("--turns", type=int, nargs="+", default=[50, 200, 500])
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     args = parser.parse_args()
-    with ExitStack() as outer:
-        if (url := args.url) is None:
-            server = EmbeddedServer(Path(outer.enter_context(tempfile.TemporaryDirectory())))
-            outer.callback(server.release)
-            url = server.start()
+    with server(args.url) as url:
         for name in args.only:
             gc.collect()
             with ExitStack() as stack:

@@ -10,7 +10,6 @@ exactly with the same embeddings, and fills the same tokens with bare lines and 
 
 import argparse
 import re
-import tempfile
 import uuid
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager
@@ -26,8 +25,8 @@ from psycopg import sql
 from psycopg.rows import dict_row
 
 from benchmarks import datasets
+from benchmarks.harness import server
 from memwell import Memory
-from memwell.db.embedded import EmbeddedServer
 from memwell.policy.tokens import count_tokens
 from memwell.stores.local_model import LocalModel
 
@@ -68,17 +67,6 @@ class Remembering(Embeddings):
 
     def embed_query(self, text):
         return self.embed_documents([text])[0]
-
-
-@contextmanager
-def server(url):
-    """`url`, or that of a scratch embedded server."""
-    with ExitStack() as stack:
-        if url is None:
-            embedded = EmbeddedServer(Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            stack.callback(embedded.release)
-            url = embedded.start()
-        yield url
 
 
 @contextmanager

@@ -9,7 +9,6 @@ returns 10 items; memwell ranks, fills a block and counts its tokens.
 
 import argparse
 import gc
-import time
 import tracemalloc
 import zlib
 from contextlib import ExitStack
@@ -20,7 +19,8 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from benchmarks import datasets
-from benchmarks.recall import observe, peer_store, put, scratch_schema, server
+from benchmarks.harness import server, table, timed
+from benchmarks.recall import observe, peer_store, put, scratch_schema
 from memwell import Memory, Policy
 
 QUERIES = 60
@@ -45,12 +45,6 @@ class WordVectors(Embeddings):
 
     def embed_documents(self, texts):
         return [self.embed_query(text) for text in texts]
-
-
-def timed(call, *args, **options):
-    began = time.perf_counter()
-    call(*args, **options)
-    return time.perf_counter() - began
 
 
 def load(memory, store, conversation):
@@ -135,10 +129,8 @@ def main():
         parser.error(f"--messages must be at least {4 * QUERIES}")
     with server(args.url) as url:
         columns = [measure(url, size, WordVectors()) for size in sizes]
-    print("| Messages |", " | ".join(f"{size:,}" for size in sizes), "|")
-    print("|---" * (len(sizes) + 1) + "|")
-    for name in columns[0]:
-        print(f"| {name} |", " | ".join(column[name] for column in columns), "|")
+    rows = {name: [column[name] for column in columns] for name in columns[0]}
+    table("Messages", [f"{size:,}" for size in sizes], rows)
 
 
 if __name__ == "__main__":

@@ -5,13 +5,11 @@ The calls are scripted, so this measures what is in the prompt, not whether a ta
 
 import argparse
 import random
-import tempfile
 import uuid
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 from statistics import mean
 
 from langchain.agents import create_agent
@@ -25,6 +23,7 @@ from langchain_core.messages import AIMessage, trim_messages
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import StructuredTool
 
+from benchmarks.harness import server, table
 from benchmarks.steps_workload import CUES, OTHER_ERRORS, TRAPS, Call, Run, chores, value_run
 from memwell import Budget, Memory, Policy, Steps
 from memwell.policy.tokens import count_tokens
@@ -128,19 +127,19 @@ def values(memories, seeds):
             sizes[name] += map(count_tokens, prompts)
             reused[name] += [_shared_start(old, new) for old, new in pairwise(prompts)]
     print(
-        f"{len(recalled)} needed values in {len(seeds)} runs of 100 steps, limit {LIMIT:,} tokens\n"
+        f"{len(recalled)} needed values in {len(seeds)} runs of 100 steps, limit {LIMIT:,} tokens"
     )
     titles = [
         f"{title} ({len(found['memwell', c])})" for title, c in zip(_CUE_TITLES, CUES, strict=True)
     ]
-    _row("In the prompt", *titles, "All", "Largest prompt", "Prefix reused")
-    _row(*["---"] * 7)
+    rows = {}
     for name in rivals:
         shares = [mean(found[name, cue]) for cue in CUES]
         shares.append(mean(shown for cue in CUES for shown in found[name, cue]))
         cells = [f"{share:.0%}" for share in shares]
-        _row(name, *cells, f"{max(sizes[name]):,}", f"{mean(reused[name]):.0%}")
-    print(f"\nOne `recall` of 500 tokens away, after the run: {mean(recalled):.0%}\n")
+        rows[name] = [*cells, f"{max(sizes[name]):,}", f"{mean(reused[name]):.0%}"]
+    table("In the prompt", [*titles, "All", "Largest prompt", "Prefix reused"], rows)
+    print(f"\nOne `recall` of 500 tokens away, after the run: {mean(recalled):.0%}")
 
 
 def _lessons_in(prompt, label="Lesson "):
@@ -183,14 +182,8 @@ def lessons(memory, seeds, steps, returns):
             Run("Count what is in the stockroom", chores(rng, 5)), memory.middleware(), user, tools
         )
         seen["A lesson during unrelated work"] += [bool(_lessons_in(prompt)) for prompt in idle]
-    _row("Lessons", "Share", "Cases")
-    _row(*["---"] * 3)
-    for name, cases in sorted(seen.items()):
-        _row(name, f"{mean(cases):.0%}", len(cases))
-
-
-def _row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |")
+    rows = {name: [f"{mean(cases):.0%}", len(cases)] for name, cases in sorted(seen.items())}
+    table("Lessons", ["Share", "Cases"], rows)
 
 
 def main():
@@ -205,8 +198,7 @@ def main():
         "memwell, `memories=3_500`": {"budget": replace(BUDGET, memories=3_500, reply=1_750)},
         "memwell, steps off": {"budget": BUDGET, "policy": Policy(steps=Steps(enabled=False))},
     }
-    with ExitStack() as stack:
-        url = options.url or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    with server(options.url) as url, ExitStack() as stack:
         memory = stack.enter_context(Memory(url, budget=BUDGET, schema=_SCHEMA))
         memories = {"memwell": memory}
         for name, settings in () if options.quick else variants.items():

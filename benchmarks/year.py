@@ -20,7 +20,8 @@ import psycopg
 from psycopg import sql
 
 from benchmarks import datasets
-from benchmarks.recall import evidence_found, observe, server
+from benchmarks.harness import server
+from benchmarks.recall import evidence_found, observe
 from benchmarks.year_script import START, write_year
 from memwell import Memory
 

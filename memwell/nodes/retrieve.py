@@ -22,7 +22,7 @@ from memwell.policy.dates import find_period
 from memwell.policy.identity import Owner
 from memwell.policy.search import Query, Search, Strategy
 from memwell.policy.selection import Selection
-from memwell.policy.settings import zone
+from memwell.policy.settings import zone_of
 from memwell.records import Category, Held, Hit, Recall, Record
 from memwell.stores.embedder import Embedder
 from memwell.stores.index import Index
@@ -104,7 +104,7 @@ class Retriever:
         db = self.services.db
         with db.metrics.span("recall"):
             holdings, index = self._read(owner)
-            local = zone(holdings.settings.get("timezone") or db.policy.timezone)
+            local = zone_of(holdings.settings, db.policy)
             now = (as_of or db.now()).astimezone(local)
             asked = Query(
                 text=query,
