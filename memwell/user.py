@@ -124,7 +124,7 @@ class User:
         ranking = self._pipeline.retriever.rank(
             self._owner, query, project=project, as_of=as_of, strategy=strategy
         )
-        lead = [] if as_of else self._pipeline.lead(self._owner, query, project)
+        lead = [] if as_of else self._pipeline.blocks.lead(self._owner, query, project)
         return ranking.block(tokens, lead=lead)
 
     def records(

@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ from langchain_core.tools import BaseTool
 
 from memwell.checkpointers import PostgresCheckpointer
 from memwell.errors import AccessDenied, StorageError
+from memwell.graph.blocks import Blocks
 from memwell.graph.state import replacing_messages
 from memwell.graph.turns import open_calls, private_mark, to_learn, turn_start, with_ids
 from memwell.nodes.admit import Admitter
@@ -31,17 +32,12 @@ from memwell.nodes.services import Services, Turn
 from memwell.nodes.steps import Stepper
 from memwell.operations.forget import Change, forget
 from memwell.operations.maintain import maintain_if_due
-from memwell.operations.reflect import progress_hits
-from memwell.operations.resume import resume
-from memwell.policy.block import Block, quote
-from memwell.policy.brief import asks_to_continue
 from memwell.policy.cache import BoundedCache
 from memwell.policy.exchanges import unknown_outcome
 from memwell.policy.identity import APP, Owner, caller, setting, thread_key
-from memwell.policy.prompt import Recaller
 from memwell.policy.rate import RateLimiter
 from memwell.policy.strings import map_strings
-from memwell.records import Decision, Held, Hit, Recall, Receipt
+from memwell.records import Decision, Held, Recall, Receipt
 from memwell.stores.ledger import running_thread
 
 T = TypeVar("T")
@@ -58,6 +54,7 @@ class Pipeline:
         self.retriever = Retriever(services)
         self.pruner = Pruner(services)
         self.stepper = Stepper(services)
+        self.blocks = Blocks(services, checkpointer, self.retriever, self.stepper)
         self.limiter = RateLimiter(services.policy.rate_limit)
         self.listener: Callable[[Decision | Prompt], object] = lambda event: None
         self._warned = False
@@ -112,7 +109,7 @@ class Pipeline:
 
     def discard(self, owner: Owner) -> None:
         """Drop the owner's text from this process. Others drop it when they see the new epoch."""
-        for cache in (self.services.ledger, self.retriever, self.pruner):
+        for cache in (self.services.ledger, self.retriever, self.pruner, self.blocks):
             cache.discard(owner)
 
     def _confined(self, thread_id: str | None) -> Owner:
@@ -221,50 +218,15 @@ class Pipeline:
         except StorageError:
             _log.warning("A reply could not be indexed. The thread's next turn tries again.")
 
-    def recall(self, turn: Turn, request: Request) -> Flow[Recaller]:
-        """What fills the recalled block, once the budget knows its size and what else is shown."""
-        state = yield from self.stepper.state(turn)
-        tools = [_tool_name(tool) for tool in request.tools]
-
-        def block(tokens: int, held: Held) -> Recall:
-            lead = self.stepper.lead(turn, tokens, held, tools, state)
-            if turn.incognito:
-                bare = Block(tokens, self.services.budget.counter)
-                hits = [hit for hit in lead if bare.add(hit.text)]
-                text, size = bare.render()
-                return Recall(text, size, hits[: len(bare)])
-            lead = [*self.lead(turn.owner, turn.request, turn.project, turn.thread_id), *lead]
-            ranking = self.retriever.rank(
-                turn.owner,
-                turn.request,
-                project=turn.project,
-                thread_id=turn.thread_id,
-                work=False,
-                profile=True,
-            )
-            return ranking.block(tokens, held=held, lead=lead)
-
-        return block
-
-    def lead(
-        self, owner: Owner, query: str, project: str | None, thread_id: str | None = None
-    ) -> list[Hit]:
-        """The brief for "let's continue", and the digest for "what did I get done?"."""
-        hits = progress_hits(self.services, owner, query)
-        if asks_to_continue(query):
-            brief = resume(self.services, self.checkpointer, owner, project or query, thread_id)
-            hits = [Hit(quote(line), score=1.0) for line in brief.text.splitlines()] + hits
-        return hits
-
     def retrieve(self, turn: Turn) -> Flow[Recall]:
         """What memory holds for the request, besides the current turn itself."""
-        block = yield from self.recall(turn, Request())
+        block = yield from self.blocks.for_call(turn, Request())
         current = frozenset(str(m.id) for m in turn.messages[turn_start(turn.messages) :])
         return (yield from blocking(block, self.services.budget.shares().memories, Held(current)))
 
     def prompt(self, turn: Turn, request: Request, *, recall: bool = True) -> Flow[Prompt]:
         """The messages for a model call, within the budget."""
-        block = (yield from self.recall(turn, request)) if recall else None
+        block = (yield from self.blocks.for_call(turn, request)) if recall else None
         prompt = yield from self.pruner.prompt(turn, request, block)
         self.listener(prompt)
         return prompt
@@ -273,7 +235,7 @@ class Pipeline:
         self, turn: Turn, request: Request, send: Callable[[list[BaseMessage]], Flow[T]]
     ) -> Flow[T]:
         """Make the prompt and `send` it, once more with less if the provider finds it too long."""
-        block = yield from self.recall(turn, request)
+        block = yield from self.blocks.for_call(turn, request)
         return (yield from self.pruner.call(turn, request, block, send, on_prompt=self.listener))
 
     def tool_call(
@@ -303,12 +265,6 @@ class Pipeline:
             )
         except StorageError:
             _log.warning("A tool's result could not be saved ahead of its step.")
-
-
-def _tool_name(tool: Any) -> str:
-    if isinstance(tool, Mapping):
-        return str(tool.get("function", tool).get("name", ""))
-    return str(getattr(tool, "name", None) or getattr(tool, "__name__", ""))
 
 
 def _inside_a_tool(config: RunnableConfig) -> bool:

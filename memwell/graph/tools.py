@@ -69,7 +69,7 @@ def make_tools(pipeline: Pipeline) -> list[BaseTool]:
         ranking = pipeline.retriever.rank(
             turn.owner, query, project=turn.project, thread_id=turn.thread_id
         )
-        found = ranking.block(share, lead=pipeline.lead(turn.owner, query, turn.project))
+        found = ranking.block(share, lead=pipeline.blocks.lead(turn.owner, query, turn.project))
         ids = [f"{hit.record.id}: {hit.text}" for hit in found.hits[:10] if hit.record]
         text = "\n".join([found.text, "Ids:", *ids]) if ids else found.text
         return text or found.degraded or "Nothing in memory matches."
