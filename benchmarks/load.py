@@ -231,7 +231,8 @@ def main():
     base = next(iter(results.values()))["speed"]
     print(f"{load}\n")
     print(
-        "| | Turns a second | p50 | p99 | A worker's memory, first turn → peak | Errors | Lost | Crossed |"
+        "| | Turns a second | p50 | p99 | A worker's memory, first turn → peak "
+        "| Errors | Lost | Crossed |"
     )
     print("|---" * 8 + "|")
     for stack, r in results.items():

@@ -16,7 +16,7 @@ from tests.support.postgres import tables_holding
 
 
 def leak_everywhere(open_memory, word, **options):
-    """Puts `word` in a message, a tool's argument, result and exception, the config and the store."""
+    """Puts `word` in a message, a tool's argument, result and error, the config and the store."""
     embeddings, writer, seen = HashEmbeddings(), ScriptedModel(default=""), []
     memory = open_memory(embeddings=embeddings, model=writer, budget=Budget(window=4000), **options)
 

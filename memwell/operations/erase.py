@@ -48,7 +48,7 @@ def erase(services: Services, owner: Owner) -> Receipt:
     db.keys.discard(owner.key)
     remaining = [f"{count} rows of {table}" for table, count in left.items()]
     if visited := db.fetch(EVERYONE, _SQL["visited"], {"owner": owner.key}):
-        remaining.append(f"what they wrote as a guest in {len(visited)} threads of other users")
+        remaining.append(f"what they wrote as a guest in others' threads ({len(visited)})")
     if opted_out:
         ledger.write(owner, lambda edit: edit.configure(opted_out=True))
         remaining.append("the user's id, with their choice to opt out")
