@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from uuid import UUID
 
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from memwell.checkpointers import PostgresCheckpointer
 from memwell.db import EVERYONE, Connection, queries
@@ -103,6 +103,8 @@ class _Forgetting:
         kept = [r for r in stored if r.id not in doomed and r.category not in _NOT_SAID]
         self.traces = Traces(versions, kept)
         self.traces.add_restatements(list(self._conversations()))
+        if versions[-1].category is Category.STEP:
+            self.traces.add_results(list(self._results()))
         # A project that the user named in these very words loses its name with them.
         self.projects = {
             record.project
@@ -131,13 +133,23 @@ class _Forgetting:
         for p in self.db.run(self.owner.key, read):
             indexed[p.thread_id].append(Spoken(p.message_id, p.role == "user", p.text))
         yield from indexed.values()
-        for thread_id, host in self._threads():  # a reply may not be indexed yet, or ever
+        for messages in self._transcripts():  # a reply may not be indexed yet, or ever
+            said = (m for m in messages if isinstance(m, HumanMessage | AIMessage))
+            yield [Spoken(m.id, m.type == "human", m.text) for m in said]
+
+    def _results(self) -> Iterator[Spoken]:
+        for messages in self._transcripts():
+            for result in (m for m in messages if isinstance(m, ToolMessage)):
+                texts = (block.get("text") for block in result.content_blocks)
+                yield from (Spoken(result.id, False, t) for t in texts if isinstance(t, str))
+
+    def _transcripts(self) -> Iterator[list[object]]:
+        for thread_id, host in self._threads():
             config = {"thread_id": thread_id, **host.configurable()}
             saved = self.checkpointer.get({"configurable": config})
             messages = saved["channel_values"].get("messages") if saved else None
             if isinstance(messages, list):
-                said = (m for m in messages if isinstance(m, HumanMessage | AIMessage))
-                yield [Spoken(m.id, m.type == "human", m.text) for m in said]
+                yield messages
 
     def rewrite_threads(self, also_in_runs: Callable[[str, Change], None]) -> None:
         saver, traces = self.checkpointer, self.traces

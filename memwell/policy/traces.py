@@ -45,7 +45,14 @@ class Traces:
         self._names = {found for name in names if (found := _terms(name)) & self._own}
         last = (_terms(word) for each in words for word in each[-1:])
         self._values = self._names | {found for found in last if found & self._own}
+        self._results: set[str] = set()
         self._compile()
+
+    def add_results(self, results: Sequence[Spoken]) -> None:
+        """Also remove the tool result that a step came from, unless other calls returned it too."""
+        others = {result.text for result in results if result.id not in self._said_in}
+        own = (result.text for result in results if result.id in self._said_in)
+        self._results = {text for text in own if len(terms(text)) > 1} - others
 
     def add_restatements(self, conversations: Sequence[Sequence[Spoken]]) -> None:
         """Also remove the assistant's sentences that say the fact again.
@@ -86,6 +93,8 @@ class Traces:
         def replacement(found: re.Match[str]) -> str:
             return found[0] if _plain(found[0]) in self._spared else PLACEHOLDER
 
+        if text in self._results:
+            return PLACEHOLDER
         new = PLACEHOLDER.join(self._pattern.sub(replacement, p) for p in text.split(PLACEHOLDER))
         return text if new == text else new
 
