@@ -315,3 +315,4 @@ class Held:
 
     message_ids: frozenset[str] = frozenset()
     record_ids: frozenset[str] = frozenset()
+    logged: Mapping[str, str] = field(default_factory=dict, hash=False)  # the work log, by step

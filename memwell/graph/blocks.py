@@ -25,7 +25,7 @@ from memwell.policy.identity import Owner
 from memwell.policy.prompt import Recaller
 from memwell.records import Category, Held, Hit, Recall
 
-_CLEAR_CUE = 0.75  # a code, an argument or several words; less is often chance
+_FRESH_CUE = 0.6  # above this, one of the latest messages names the step
 
 
 class _Shown(NamedTuple):
@@ -35,9 +35,9 @@ class _Shown(NamedTuple):
 
 
 def is_news(hit: Hit, shown: Recall) -> bool:
-    """Whether a leading line is worth a new block. A step is only if clearly called for."""
+    """Whether a leading line is worth a new block. A step is only if it was just named."""
     is_step = hit.record is not None and hit.record.category is Category.STEP and hit.parts
-    return hit.text not in shown.text and (not is_step or hit.parts.get("cue", 0) >= _CLEAR_CUE)
+    return hit.text not in shown.text and (not is_step or hit.parts.get("cue", 0) > _FRESH_CUE)
 
 
 class Blocks:

@@ -33,11 +33,13 @@ from memwell.policy.exchanges import find_request
 from memwell.policy.identity import Owner, thread_key
 from memwell.policy.prompt import Draft, Prompt, Recaller, Request, standing_records
 from memwell.policy.sizes import FRAMING, Sizer, fingerprint
+from memwell.policy.steps import steps_in
 from memwell.policy.summary import Shown, Summary, render, resolve, section_of
 from memwell.policy.summary_extract import link
 from memwell.policy.transcript import Chain
 from memwell.policy.view import Shortened
-from memwell.records import Record
+from memwell.policy.worklog import Log, work_log
+from memwell.records import Category, Record
 from memwell.stores import summaries
 from memwell.stores.holdings import Edit, Holdings
 
@@ -58,7 +60,8 @@ class _Thread:
     summary: Summary = field(default_factory=Summary)
     link: bytes = b""  # the chain's link at the end of what the summary covers
     shown: Shown = field(default_factory=Shown)
-    shown_for: int = 0  # a hash of what `shown` was made from
+    log: Log = field(default_factory=Log)
+    shown_for: int = 0  # a hash of what `shown` and `log` were made from
     shortened: Shortened = field(default_factory=dict)
     request: int | None = None
     is_stale: bool = False  # something was forgotten in this turn, and the run may still hold it
@@ -76,11 +79,12 @@ class _Thread:
         if not forgot and self.chain.links[covers : covers + 1] == [self.link]:
             return True
         self.summary, self.link, self.shown, self.shown_for = Summary(), b"", Shown(), 0
+        self.log = Log()
         return False
 
     @property
     def size(self) -> int:
-        texts = [self.shown.text, *(str(message.content) for message in self.shortened.values())]
+        texts = [self.shown.text, self.log.text, *(str(m.content) for m in self.shortened.values())]
         lists = _MESSAGE_BYTES * len(self.chain.keys) + _LINE_BYTES * len(self.summary.lines)
         return _THREAD_BYTES + lists + 2 * sum(map(len, texts))
 
@@ -247,13 +251,33 @@ class Pruner:
             records = {id_: r for id_, r in call.records.items() if id_ not in standing}
             tokens = call.draft.shares.summary - FRAMING
             versions = tuple((r.id, r.version, len(r.sources)) for r in records.values())
-            if (key := hash((thread.link, tokens, len(standing), versions))) != thread.shown_for:
+            loop, steps = self._evicted(call)
+            logged = (call.draft.spare, *((r.id, r.version) for r in steps)) if steps else ()
+            key = hash((thread.link, tokens, len(standing), versions, logged))
+            if key != thread.shown_for:
+                thread.log = self._work_log(call, loop, steps)
+                told = thread.log.positions
                 # A model may have extracted records from its sentences since it was made.
                 held, here = call.holdings.records.values(), call.turn.thread_id
                 lines = link(thread.summary.lines, [r for r in held if r.source.thread_id == here])
+                lines = [line for line in lines if not (line.tool and line.position in told)]
                 summary = resolve(replace(thread.summary, lines=tuple(lines)), records)
                 thread.shown, thread.shown_for = render(summary, tokens, self._sizer.text), key
-        return call.draft.plan(thread.shown, recall)
+        return call.draft.plan(thread.shown, thread.log, recall)
+
+    @staticmethod
+    def _evicted(call: _Call) -> tuple[dict[str | None, int], list[Record]]:
+        """The positions of this request's summarized messages by id, and their steps."""
+        thread, messages = call.thread, call.turn.messages
+        loop = {messages[at].id: at for at in range(thread.request or 0, thread.summary.covers)}
+        held = call.holdings.records.values() if loop else ()
+        steps = (r for r in held if r.category is Category.STEP and r.source.message_id in loop)
+        return loop, [r for r in steps if r.source.thread_id == call.turn.thread_id]
+
+    def _work_log(self, call: _Call, loop: Mapping[str | None, int], steps: list[Record]) -> Log:
+        placed = {loop[s.message_id]: s for s in steps_in(steps, self._services.db.now())}
+        results = [(at, placed[at], call.turn.messages[at]) for at in sorted(placed)]
+        return work_log(results, call.draft.spare, self._sizer.text)
 
     def _load(self, turn: Turn, thread: _Thread, holdings: Holdings) -> bool:
         """Take up a stored summary that covers more than the one at hand, if there is any."""

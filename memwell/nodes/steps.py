@@ -152,6 +152,7 @@ class Stepper:
             newest=newest,
             earlier=earlier,
             held=held.message_ids,
+            logged=held.logged,
             tools=tools,
             state=state,
         )

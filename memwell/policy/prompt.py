@@ -1,8 +1,8 @@
 """Putting a prompt together within its budget.
 
-The order is: system text; standing instructions and the summary; older messages; this turn's
-recalled block; the current request and its tool loop. What changes least comes first, so that a
-provider's prompt cache covers as much as it can.
+The order is: system text; standing instructions, the summary and the work log; older messages;
+this turn's recalled block; the current request and its tool loop. What changes least comes first,
+so that a provider's prompt cache covers as much as it can.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from memwell.policy.exchanges import find_request, inject, role_of
 from memwell.policy.sizes import FRAMING, Sizer, blocks_of, is_attachment, text_of
 from memwell.policy.summary import Section, Shown, describe, outline
 from memwell.policy.view import LEAST, Layout, Shortened, View, ladder, size
+from memwell.policy.worklog import Log
 from memwell.records import Category, Held, Recall, Record
 
 Recaller = Callable[[int, Held], Recall]
@@ -109,33 +110,41 @@ class Draft:
         asked = None if position is None else messages[position]
         attached = sum(map(sizer.block, filter(is_attachment, blocks_of(asked)))) if asked else 0
         shares = replace(shares, request=max(shares.request, LEAST) + attached)
-        if (least := min(sizer.message(asked), shares.request) if asked else 0) > self._room:
+        self._asked = sizer.message(asked) if asked else 0
+        if (least := min(self._asked, shares.request)) > self._room:
             raise _too_large(
                 self._fixed | {"instructions": self._instructions, "request": least}, shares
             )
         self.shares = under_pressure(shares, self._room - shares.request)
 
-    def plan(self, summary: Shown, recall: Recaller | None) -> Prompt | int:
+    @property
+    def spare(self) -> int:
+        """The tokens that no part has a claim to in a tool loop, which the work log may borrow."""
+        shares = self.shares
+        claimed = shares.summary + shares.memories + shares.tool_outputs + shares.recent // 2
+        return self._room - self._asked - claimed - FRAMING
+
+    def plan(self, summary: Shown, log: Log, recall: Recaller | None) -> Prompt | int:
         """The prompt, or else how many messages must be summarized first."""
         view = View(
             self.messages, self._keys, max(summary.covers, self.head), self._sizer, self.shortened
         )
-        room = self._room - self._tokens(summary.text)
+        free = self._room - self._tokens(log.text)
+        room = free - self._tokens(summary.text)
         steps = ladder(self.shares, room)
         recalled = Recall()
         if recall:
             likely = view.fit(steps, room - self.shares.memories) or view.untouched(steps[-1])
             ids = frozenset(str(slot.message.id) for slot in likely if not slot.why)
-            recalled = self._recall(
-                recall, Held(ids, summary.record_ids | {r.id for r in self.standing})
-            )
+            records = summary.record_ids | {r.id for r in self.standing}
+            recalled = self._recall(recall, Held(ids, records, log.lines))
         room -= self._tokens(recalled.text)
         layout = view.fit(steps, room)
         self.shortened = view.shortened
         # Earlier turns are summarized sooner than the user's own request is cut.
         cuts_request = layout and any(slot.why and slot.part == "request" for slot in layout)
         if layout is None or (cuts_request and view.start < (view.request or 0)):
-            after = self._room - self.shares.summary - (self.shares.memories if recall else 0)
+            after = free - self.shares.summary - (self.shares.memories if recall else 0)
             if (cut := view.cut(steps[-1], self.shares, after)) > view.start:
                 return cut
         if layout is None and (layout := view.squeeze(self.shares.request, room)) is None:
@@ -145,7 +154,7 @@ class Draft:
         asked = [slot.position for slot in layout if role_of(slot.message) == "user"]
         if summary.covers and not summary.text and asked and asked[0] != layout[0].position:
             return asked[0]  # with no room for a summary, the view must start with the user
-        return self._assemble(view, layout, summary, recalled)
+        return self._assemble(view, layout, summary, log, recalled)
 
     def _tokens(self, text: str) -> int:
         return self._sizer.text(text) + FRAMING if text else 0
@@ -160,16 +169,19 @@ class Draft:
             asked = min(asked, recalled.tokens) * self.shares.memories * 9 // (tokens * 10)
         return Recall()
 
-    def _assemble(self, view: View, layout: Layout, summary: Shown, recalled: Recall) -> Prompt:
+    def _assemble(
+        self, view: View, layout: Layout, summary: Shown, log: Log, recalled: Recall
+    ) -> Prompt:
         instructions = _instructions(_not_in_view(self.standing, layout))
         parts = self._fixed | {
             "instructions": min(self._tokens(instructions), self._instructions),
             "summary": self._tokens(summary.text),
+            "steps": self._tokens(log.text),
             "memories": self._tokens(recalled.text),
         }
         for part in ("recent", "tool_outputs", "request"):
             parts[part] = size([slot for slot in layout if slot.part == part])
-        slow = {"instructions": instructions, "summary": summary.text}
+        slow = {"instructions": instructions, "summary": summary.text, "steps": log.text}
         history = [slot.message for slot in layout]
         if recalled.text:
             at = next((i for i, slot in enumerate(layout) if slot.part == "request"), 0)

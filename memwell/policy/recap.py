@@ -1,9 +1,9 @@
 """What the model is told of its own work: the state, progress, lessons and earlier steps.
 
 These lines stand before the current request, so any change to them costs the provider's prompt
-cache for the whole tool loop. They therefore describe only what has left the view, and steps are
-listed in the order in which they ran: the lines change when the view is cut, a message cues an
-older step, an error recurs, or the app's state changes.
+cache for the whole tool loop. They therefore describe only what the view and the work log do not
+show, and steps are listed in the order in which they ran: the lines change when the view is cut, a
+message cues an older step, an error recurs, or the app's state changes.
 """
 
 from __future__ import annotations
@@ -19,7 +19,17 @@ from memwell.policy.block import quote
 from memwell.policy.lessons import pertinent, track_record
 from memwell.policy.results import brief
 from memwell.policy.step_ranking import Ranked, rank_steps
-from memwell.policy.steps import Step, active, excerpt, flatten, in_run, outline, pairs, steps_in
+from memwell.policy.steps import (
+    Step,
+    active,
+    adds_to,
+    excerpt,
+    flatten,
+    in_run,
+    outline,
+    pairs,
+    steps_in,
+)
 from memwell.policy.tokens import Counter, clip
 from memwell.policy.workflows import open_line, tally
 from memwell.records import Category, Hit, Record
@@ -36,8 +46,9 @@ _LEAST_MATCH = 0.45  # about one rare word of the request
 class Moment:
     """A model call, as far as the choice of lines depends on it.
 
-    `held` names the messages that the prompt shows whole. `newest` are the texts of the last
-    exchange, and `earlier` those of the exchanges before it that are still in view.
+    `held` names the messages that the prompt shows whole, and `logged` has its work log's lines.
+    `newest` are the texts of the last exchange, and `earlier` those of the exchanges before it
+    that are still in view.
     """
 
     now: datetime
@@ -48,6 +59,7 @@ class Moment:
     newest: Sequence[str] = ()
     earlier: Sequence[str] = ()
     held: Collection[str] = ()
+    logged: Mapping[str, str] = field(default_factory=dict)
     tools: Collection[str] = ()
     state: Mapping[str, Any] = field(default_factory=dict)
 
@@ -136,15 +148,18 @@ def _own_steps(
     """The run's steps. If they cannot all fit, those with no claim to more come in outline."""
     is_crowded = sum(len(records[step.id].text) for step in run) > tokens * _CHARACTERS_A_TOKEN
 
-    def line(each: Ranked) -> tuple[str, str, Ranked]:
-        has_claim = "cue" in each.parts or _matches(each) or each.step.priority > 0.5
-        text = (
-            excerpt(each.step, each.wanted) if has_claim or not is_crowded else outline(each.step)
-        )
-        return f"Step {each.step.number}", text, each
+    def lines() -> Iterator[tuple[str, str, Ranked]]:
+        for each in rank_steps(run, moment.request, moment.context, moment.newest, moment.earlier):
+            step, is_asked_for = each.step, "cue" in each.parts or _matches(each)
+            if (logged := moment.logged.get(step.id)) and not (
+                is_asked_for and adds_to(logged, each.wanted)
+            ):
+                continue
+            in_full = is_asked_for or step.priority > 0.5 or not is_crowded
+            text = excerpt(step, each.wanted) if in_full else outline(step)
+            yield f"Step {step.number}", text, each
 
-    ranked = rank_steps(run, moment.request, moment.context, moment.newest, moment.earlier)
-    return _lines(records, map(line, ranked))
+    return _lines(records, lines())
 
 
 def _other_steps(

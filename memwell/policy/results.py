@@ -118,6 +118,13 @@ def gist(values: Sequence[str]) -> list[str]:
     return [values[index] for index in sorted(_fill(values, best, VALUE_CHARACTERS // 2))]
 
 
+def telling(found: Sequence[str]) -> list[tuple[int, float]]:
+    """The best fact and those that say nearly as much: each one's index, and its share of that."""
+    ranked = sorted(enumerate(map(_weight, found)), key=lambda pair: -pair[1])
+    shares = [(index, weight / max(ranked[0][1], 1)) for index, weight in ranked]
+    return shares[:1] + [pair for pair in shares[1:] if pair[1] >= 0.6]
+
+
 def leaves(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, object]]:
     """Each value in nested mappings, under its dotted path."""
     if isinstance(value, Mapping) and value and len(path) < _DEEPEST:

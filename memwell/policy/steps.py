@@ -6,7 +6,7 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
@@ -22,6 +22,7 @@ StepStatus = Literal["begun", "paused", "done", "failed"]
 _MOST_FIELDS = 12
 _FIELD_CHARACTERS = 120
 _CALL_CHARACTERS = 200
+_LEAST_WANTED = 0.15
 _COLUMN = re.compile(r"(?<!\S)[^\s=]+=")
 _WORDING = {"begun": "began, outcome unknown", "paused": "is waiting for input"}
 _DETAILS = ["tool", "arguments", "status", "values", "more", "seconds", "context", "workflow_id"]
@@ -69,7 +70,7 @@ class Step(Tabular):
     @property
     def text(self) -> str:
         """The whole step on one line."""
-        return _describe(self, self.values)
+        return describe(self, self.values)
 
     def __repr__(self) -> str:
         return f"Step({self.number}: {self.text!r})"
@@ -187,7 +188,7 @@ def excerpt(step: Step, wanted: Mapping[str, float]) -> str:
     spread = {term: sum(term in each for each in found) for term in set().union(*found)}
     scores = [sum(wanted[term] / spread[term] for term in sorted(each)) for each in found]
     asked = sorted(range(len(lines)), key=lambda index: -scores[index])[:4]
-    asked = [index for index in asked if scores[index] >= max(0.15, max(scores) / 3)]
+    asked = [index for index in asked if scores[index] >= max(_LEAST_WANTED, max(scores) / 3)]
     # The other rows of a listing would only take room from other steps.
     others = [
         index
@@ -200,14 +201,20 @@ def excerpt(step: Step, wanted: Mapping[str, float]) -> str:
         if len(lines[index]) <= room:
             chosen.append(index)
             room -= len(lines[index])
-    return _describe(step, [lines[index] for index in sorted(chosen)] or step.values)
+    return describe(step, [lines[index] for index in sorted(chosen)] or step.values)
+
+
+def adds_to(line: str, wanted: Mapping[str, float]) -> bool:
+    """Whether an excerpt for `wanted` would say something that the step's `line` does not."""
+    told = terms_of(line)
+    return any(weight >= _LEAST_WANTED and term not in told for term, weight in wanted.items())
 
 
 def outline(step: Step) -> str:
     """The step with only its most telling values, and no context."""
     values = gist(step.values)
     cut = ["…"] if len(values) < len(step.values) else []
-    return _describe(replace(step, context={}), values + cut)
+    return describe(step, values + cut, context=False)
 
 
 def step_line(record: Record, wanted: Iterable[str] = ()) -> str:
@@ -215,13 +222,19 @@ def step_line(record: Record, wanted: Iterable[str] = ()) -> str:
     return f"[step] {quote(excerpt(_to_step(record), dict.fromkeys(wanted, 1.0)))}"
 
 
+def after(previous: str, value: str) -> str:
+    """`value` without the names of its columns, if `previous` has already given them."""
+    return _COLUMN.sub("", value) if _are_rows(previous, value) else value
+
+
 def _are_rows(first: str, second: str) -> bool:
     columns = _COLUMN.findall(first)
     return len(columns) > 1 and columns == _COLUMN.findall(second)
 
 
-def _describe(step: Step, values: Sequence[str]) -> str:
+def describe(step: Step, values: Sequence[str], *, context: bool = True) -> str:
+    """The step on one line, with these of its values."""
     verb = "failed:" if step.status == "failed" else "returned"
     outcome = _WORDING.get(step.status) or f"{verb} {quoted('; '.join(values))}"
-    place = f" [{brief(pairs(step.context), _FIELD_CHARACTERS)}]" if step.context else ""
-    return f"{step.call} {outcome}{place}"
+    place = brief(pairs(step.context), _FIELD_CHARACTERS) if context else ""
+    return f"{step.call} {outcome}{place and f' [{place}]'}"

@@ -91,8 +91,57 @@ def test_a_price_read_at_step_3_is_in_the_prompt_at_step_80(url, schema):
     model = script(*steps, ("add", {"item": "copper kettle", "size": "L"}))
     with Memory(url, schema=schema, budget=Budget(window=6_000)) as memory:
         with_middleware(memory, model).invoke({"messages": "Go shopping"}, config("one"))
-        assert 'Step 3: look(item="copper kettle") returned «price: 39.91' in model.last_prompt
+        assert all("39.91" in str(prompt) for prompt in model.prompts[3:])
+        assert 'look(item="copper kettle") returned «price: 39.91' in model.last_prompt
         assert "39.91" in memory.user("ada").recall("kettle", tokens=300).text
+
+
+@pytest.mark.parametrize("build", [with_middleware, with_wrap, with_nodes])
+def test_the_work_log_lasts_as_long_as_its_request(url, schema, build):
+    model = script(*[("look", {"item": item}) for item in ["copper kettle", *"abcdefghijklmno"]])
+    with Memory(url, schema=schema, budget=Budget(window=3_000, memories=0)) as memory:
+        agent = build(memory, model)
+        agent.invoke({"messages": "Go shopping"}, config("t"))
+        assert model.last_prompt.count('look(item="copper kettle") returned «price: 39.91') == 1
+        report = memory.user("ada").explain("t")
+        assert report.parts["steps"] > 0 and report.tokens <= report.limit
+        agent.invoke({"messages": "Thanks"}, config("t"))
+        assert memory.user("ada").explain("t").parts["steps"] == 0
+        assert "copper kettle" in model.last_prompt
+
+
+def test_a_step_forgotten_in_the_loop_leaves_the_work_log(url, schema):
+    looks = [("look", {"item": item}) for item in ["copper kettle", *"abcdefghijklmno"]]
+    model = script(*looks, ("drop", {}))
+
+    @tool
+    def drop() -> str:
+        """Forget the first step."""
+        ada = memory.user("ada")
+        return str(ada.forget(ada.steps()[0].id).verified)
+
+    with Memory(url, schema=schema, budget=Budget(window=3_000)) as memory:
+        with_middleware(memory, model, [look, drop]).invoke({"messages": "Go"}, config("t"))
+    assert "«price: 39.91" in str(model.prompts[-2])
+    assert "39.91" not in model.last_prompt and "<conversation_steps>" in model.last_prompt
+
+
+def test_the_recalled_block_holds_still_in_a_loop_and_is_renewed_for_the_next_request(memory):
+    ada = memory.user("ada")
+    ada.remember("I prefer copper kettles.")
+
+    @tool
+    def note() -> str:
+        """Learn something in the middle of the loop."""
+        return str(ada.remember("I dislike plastic kettles.").action)
+
+    model = script(("note", {}), ("look", {"item": "jug"}))
+    agent = with_middleware(memory, model, [look, note])
+    agent.invoke({"messages": "Which kettles suit me?"}, config("t"))
+    first, *later = model.prompts
+    assert "copper" in str(first) and all(p[: len(first)] == first for p in later)
+    agent.invoke({"messages": "Which kettles, again?"}, config("t"))
+    assert "plastic" in model.last_prompt
 
 
 def test_parallel_calls_each_leave_a_step(memory):
@@ -139,6 +188,17 @@ def test_deleting_a_thread_takes_its_steps_and_leaves_its_lessons(memory):
     memory.checkpointer.delete_thread("one")
     assert memory.user("ada").steps() == []
     assert len(memory.user("ada").lessons()) == 1
+
+
+def test_forgetting_a_step_takes_its_result_from_the_thread_and_spares_others(memory):
+    model = script(("look", {"item": "copper kettle"}), *[("add", {"item": "hat"})] * 2)
+    agent, ada = with_middleware(memory, model), memory.user("ada")
+    agent.invoke({"messages": "Go"}, config("t"))
+    assert all(ada.forget(step.id).verified for step in ada.steps()[:2])
+    assert "39.91" not in str(list(agent.get_state_history(config("t"))))
+    state = agent.invoke({"messages": "Go on"}, config("t"))
+    results = [message.text for message in state["messages"] if message.type == "tool"]
+    assert results == ["[forgotten]", *["Error: size is required"] * 2]
 
 
 def test_forgetting_a_fact_takes_the_lesson_that_quotes_it(memory):

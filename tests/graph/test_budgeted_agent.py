@@ -107,9 +107,12 @@ async def test_only_the_reply_streams_during_a_compaction_and_the_transcript_sta
 def test_an_agent_on_a_tiny_budget_redoes_no_call(open_memory):
     shelves = [f"s{n}" for n in range(20)]
 
+    def told(prompt):
+        return part(prompt, "summary") + part(prompt, "steps")
+
     def next_shelf(prompt):
         made = [call["args"] for message in prompt for call in getattr(message, "tool_calls", ())]
-        known = re.findall(r"\bs\d+", f"{part(prompt, 'summary')} {made}")
+        known = re.findall(r"\bs\d+", f"{told(prompt)} {made}")
         todo = [shelf for shelf in shelves if shelf not in known]
         return calls((f"c{len(model.prompts)}", "check", {"shelf": todo[0]})) if todo else "Done."
 
@@ -117,7 +120,7 @@ def test_an_agent_on_a_tiny_budget_redoes_no_call(open_memory):
     agent = agent_with(open_memory(budget=Budget(2_000)), model, [check])
     agent.invoke({"messages": "Check every shelf."}, CONFIG | {"recursion_limit": 80})
     assert len(model.prompts) == len(shelves) + 1
-    assert 1 < len({part(prompt, "summary") for prompt in model.prompts}) <= len(shelves) / 2
+    assert 1 < len({told(prompt) for prompt in model.prompts}) <= len(shelves) / 2
 
 
 def test_an_overflow_is_retried_inside_the_agent(memory):
