@@ -6,7 +6,7 @@ whole tool loop. Within a loop it therefore stays as it is until there is news.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -23,7 +23,7 @@ from memwell.policy.brief import asks_to_continue
 from memwell.policy.cache import BoundedCache
 from memwell.policy.identity import Owner
 from memwell.policy.prompt import Recaller
-from memwell.records import Category, Held, Hit, Recall
+from memwell.records import Held, Hit, Recall
 
 _FRESH_CUE = 0.6  # above this, one of the latest messages names the step
 
@@ -32,12 +32,18 @@ class _Shown(NamedTuple):
     epoch: int
     held: Held
     recall: Recall
+    notices: list[str]
 
 
-def is_news(hit: Hit, shown: Recall) -> bool:
-    """Whether a leading line is worth a new block. A step is only if it was just named."""
-    is_step = hit.record is not None and hit.record.category is Category.STEP and hit.parts
-    return hit.text not in shown.text and (not is_step or hit.parts.get("cue", 0) > _FRESH_CUE)
+def _notices(work: Sequence[Hit]) -> list[str]:
+    """The lines that hold only for now, such as the state and a lesson for the latest error."""
+    return [hit.text for hit in work if not hit.parts]
+
+
+def _has_news(work: Sequence[Hit], last: _Shown) -> bool:
+    """Whether the leading lines are worth a new block. A step is only if it was just named."""
+    named = (hit for hit in work if hit.parts.get("cue", 0) > _FRESH_CUE)
+    return _notices(work) != last.notices or any(h.text not in last.recall.text for h in named)
 
 
 class Blocks:
@@ -79,7 +85,7 @@ class Blocks:
             and last.epoch == holdings.epoch
             and not holdings.is_grantee  # a grant may be revoked without a new epoch here
             and last.held.message_ids <= held.message_ids
-            and not any(is_news(hit, last.recall) for hit in work)
+            and not _has_news(work, last)
         ):
             return last.recall
         ranking = self._retriever.rank(
@@ -88,7 +94,7 @@ class Blocks:
         lead = [*self.lead(owner, turn.request, project, thread_id), *work]
         recall = ranking.block(tokens, held=held, lead=lead)
         size = 2 * len(recall.text) + 1000 * len(recall.hits) + 100 * len(held.message_ids)
-        self._shown.put(key, _Shown(holdings.epoch, held, recall), size + 500)
+        self._shown.put(key, _Shown(holdings.epoch, held, recall, _notices(work)), size + 500)
         return recall
 
     def lead(
