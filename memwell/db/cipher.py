@@ -10,8 +10,8 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import threading
 import zlib
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -26,13 +26,28 @@ _COMPRESSED, _ENCRYPTED = 1, 2
 _WORTH_COMPRESSING = 96
 
 
-class _Zstd(threading.local):
-    def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=3).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
+class _Zstd:
+    """Lends zstd contexts, which cost far more to set up than to use on a small row.
+
+    They are not kept by thread, because LangGraph starts new threads for every run.
+    """
+
+    def __init__(self, make: Callable[[], Callable[[bytes], bytes]]) -> None:
+        self._make = make
+        self._idle: list[Callable[[bytes], bytes]] = []
+
+    def __call__(self, data: bytes) -> bytes:
+        try:
+            work = self._idle.pop()
+        except IndexError:
+            work = self._make()
+        done = work(data)
+        self._idle.append(work)
+        return done
 
 
-_zstd = _Zstd()
+_compress = _Zstd(lambda: zstandard.ZstdCompressor(level=3).compress)
+_decompress = _Zstd(lambda: zstandard.ZstdDecompressor().decompress)
 
 
 def _place(flags: int, table: str, key: tuple[KeyPart, ...]) -> bytes:
@@ -76,7 +91,7 @@ class Cipher:
     def seal(self, data: bytes, table: str, *key: KeyPart) -> bytes:
         """`data` as it is stored in the row of `table` that has this primary key."""
         flags = _ENCRYPTED if self.encrypts else 0
-        if len(data) >= _WORTH_COMPRESSING and len(packed := _zstd.compress(data)) < len(data):
+        if len(data) >= _WORTH_COMPRESSING and len(packed := _compress(data)) < len(data):
             data, flags = packed, flags | _COMPRESSED
         place = _place(flags, table, key)
         if self.encrypts:
@@ -92,7 +107,7 @@ class Cipher:
                 f"A row of {table} is damaged, or was not written there by memwell under this "
                 "key. Restore it from a backup, or delete it."
             )
-        return _zstd.decompress(data) if sealed[0] & _COMPRESSED else data
+        return _decompress(data) if sealed[0] & _COMPRESSED else data
 
     def _verified(self, sealed: bytes, place: bytes) -> bytes | None:
         if not self.encrypts:
