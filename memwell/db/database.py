@@ -29,6 +29,7 @@ import psycopg
 from psycopg import sql
 from psycopg_pool import PoolClosed, PoolTimeout, TooManyRequests
 
+from memwell.db import direct
 from memwell.db import schema as tables
 from memwell.db.keys import Key, Keyring, keys_from_environment
 from memwell.db.metrics import Metrics
@@ -159,12 +160,13 @@ class Database:
         """
         session = self._open()
         query = _call(self.schema, function, len(params))
-        params = (str(scope), session.search_path, session.role, *params)
+        params = (scope, session.search_path, session.role, *params)
 
         def statement(conn: Connection) -> list[Any]:
-            return conn.execute(query, params, binary=True).fetchall()
+            name = b"" if conn.prepare_threshold is None else function.encode()
+            return direct.execute(conn, name, query, params)
 
-        return statement(conn) if conn else self.retry(statement)
+        return direct.execute(conn, b"", query, params) if conn else self.retry(statement)
 
     def enter(self, conn: Connection, scope: UUID) -> None:
         """Set the scope for the rest of the current transaction."""
@@ -317,9 +319,9 @@ class Database:
 
 
 @cache
-def _call(schema: str, function: str, arguments: int) -> str:
-    marks = sql.SQL(", ").join(sql.Placeholder() * arguments)
-    return sql.SQL(_SQL["call"]).format(sql.Identifier(schema, function), marks).as_string()
+def _call(schema: str, function: str, arguments: int) -> bytes:
+    marks = sql.SQL(", ".join(f"${4 + n}" for n in range(arguments)))
+    return sql.SQL(_SQL["call"]).format(sql.Identifier(schema, function), marks).as_bytes()
 
 
 def _roll_back(conn: Connection) -> None:

@@ -5,8 +5,8 @@ SELECT set_config('memwell.owner', %s, true),
 
 -- name: call
 SELECT * FROM {}(
-    set_config('memwell.owner', %s, true) || set_config('search_path', %s, true)
-        || set_config('role', coalesce(%s, current_setting('role')), true),
+    set_config('memwell.owner', $1, true) || set_config('search_path', $2, true)
+        || set_config('role', coalesce($3, current_setting('role')), true),
     {}
 )
 

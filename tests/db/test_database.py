@@ -127,6 +127,19 @@ def test_a_dropped_connection_is_replaced(url, db):
     assert db.fetch(EVERYONE, "SELECT pg_backend_pid()") != [(pid,)]
 
 
+def test_a_function_is_prepared_again_after_psycopg_has_deallocated_it(open_db):
+    db = open_db(policy=Policy(pool_size=1))
+
+    def secret():
+        ((*_, found, _, _, _, _),) = db.call(EVERYONE, "find_thread", (uuid.uuid4(), ADA.key))
+        return found
+
+    assert secret() is None
+    db.retry(lambda conn: conn.execute("DEALLOCATE ALL"))
+    create(db, ADA)
+    assert isinstance(secret(), bytes)
+
+
 def test_overload_is_a_clear_error(open_db):
     db = open_db(policy=Policy(pool_size=1, timeout=1))
     with pytest.raises(StorageError, match="overloaded"):
