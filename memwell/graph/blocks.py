@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from memwell.checkpointers import PostgresCheckpointer
+from memwell.nodes.calls import occasion
 from memwell.nodes.flow import Flow
 from memwell.nodes.prune import Request
 from memwell.nodes.retrieve import Retriever
@@ -26,6 +27,7 @@ from memwell.policy.prompt import Recaller
 from memwell.records import Held, Hit, Recall
 
 _FRESH_CUE = 0.6  # above this, one of the latest messages names the step
+_CLEAR_CUE = 0.75  # from this on, it does so by a code, an argument or several phrases
 
 
 class _Shown(NamedTuple):
@@ -40,9 +42,18 @@ def _notices(work: Sequence[Hit]) -> list[str]:
     return [hit.text for hit in work if not hit.parts]
 
 
-def _has_news(work: Sequence[Hit], last: _Shown) -> bool:
-    """Whether the leading lines are worth a new block. A step is only if it was just named."""
-    named = (hit for hit in work if hit.parts.get("cue", 0) > _FRESH_CUE)
+def _has_news(work: Sequence[Hit], last: _Shown, asked: str) -> bool:
+    """Whether the leading lines are worth a new block.
+
+    A step is only if it was just named, and clearly so unless it served this request.
+    """
+
+    def is_named(hit: Hit) -> bool:
+        is_current = hit.record and hit.record.details.get("occasion") == asked
+        cue = hit.parts.get("cue", 0)
+        return cue > _FRESH_CUE if is_current else cue >= _CLEAR_CUE
+
+    named = filter(is_named, work)
     return _notices(work) != last.notices or any(h.text not in last.recall.text for h in named)
 
 
@@ -56,7 +67,7 @@ class Blocks:
     ) -> None:
         self._services, self._checkpointer = services, checkpointer
         self._retriever, self._stepper = retriever, stepper
-        self._shown: BoundedCache[tuple[UUID, str | None, str | None, int], _Shown]
+        self._shown: BoundedCache[tuple[UUID, str | None, str, int], _Shown]
         self._shown = BoundedCache(16 << 20)
 
     def for_call(self, turn: Turn, request: Request) -> Flow[Recaller]:
@@ -77,7 +88,7 @@ class Blocks:
 
     def _steady(self, turn: Turn, tokens: int, held: Held, work: list[Hit]) -> Recall:
         owner, thread_id, project = turn.owner, turn.thread_id, turn.project
-        asked = next((m.id for m in reversed(turn.messages) if m.type == "human"), None)
+        asked, _ = occasion(turn)
         key, holdings = (owner.key, thread_id, asked, tokens), self._services.ledger.read(owner)
         if (
             any(message.type == "tool" for message in turn.messages[-1:])
@@ -85,7 +96,7 @@ class Blocks:
             and last.epoch == holdings.epoch
             and not holdings.is_grantee  # a grant may be revoked without a new epoch here
             and last.held.message_ids <= held.message_ids
-            and not _has_news(work, last)
+            and not _has_news(work, last, asked)
         ):
             return last.recall
         ranking = self._retriever.rank(

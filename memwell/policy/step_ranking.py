@@ -22,7 +22,8 @@ _HALF_LIFE = 20  # steps
 _REQUEST_CUE, _EARLIER_CUE = 0.6, 0.4
 _CUES_PER_MESSAGE, _CLUES = 6, 4
 _LEAST_CUE = 0.9
-_SHORT_MESSAGE = 10  # terms; in a longer one, a single shared word is more likely to be chance
+# In a message of more terms than these, a shared word or phrase is more likely to be chance.
+_SHORT_FOR_A_WORD, _SHORT_FOR_A_PHRASE = 10, 50
 
 Feature = str | tuple[str, str]
 Holders = Mapping[Feature, list[int]]  # the steps that hold each term or pair of terms
@@ -122,7 +123,9 @@ def _cued(
     features: set[Feature], holders: Holders, steps: Sequence[Step], said: Counter[Feature]
 ) -> list[Cue]:
     """The steps that one message points to, best first. What was `said` before is likely form."""
-    word_weight = min(1, _SHORT_MESSAGE / max(len(features) / 2, 1)) / 2
+    length = max(len(features) / 2, 1)
+    word_weight = min(1, _SHORT_FOR_A_WORD / length) / 2
+    phrase_weight = min(1, _SHORT_FOR_A_PHRASE / length)
     clues: dict[int, list[tuple[float, tuple[str, ...]]]] = defaultdict(list)
     for feature in features & holders.keys():
         if not 0 < len(found := holders[feature]) <= max(4, len(steps) // 8):
@@ -131,7 +134,8 @@ def _cued(
         if any(len(word) > 3 and not word.isalpha() for word in words):
             weight = 1.5  # a code or an amount
         else:  # small numbers recur by chance: in times, counts and page numbers
-            weight = 1 if len(words) == 2 and not any(map(str.isdigit, words)) else word_weight
+            is_phrase = len(words) == 2 and not any(map(str.isdigit, words))
+            weight = phrase_weight if is_phrase else word_weight
         for index in found:
             clues[index].append((weight / (len(found) + said[feature]), words))
     cued = []

@@ -30,6 +30,18 @@ def test_an_old_step_outranks_new_ones_for_a_reason(fields, query, context, newe
     assert rank_steps([old, *noise(50)], query, context, newest)[0].step == old
 
 
+def test_a_phrase_in_a_long_text_is_chance_but_a_code_is_not():
+    old = step("look", {}, "copper kettle, order KT-2041")
+    prose = " ".join(f"word{chr(97 + n // 26)}{chr(97 + n % 26)}x" for n in range(200))
+
+    def is_cued(text):
+        ranked = rank_steps([old, *noise(9)], "", {}, [text])
+        return any("cue" in each.parts for each in ranked)
+
+    assert is_cued("copper kettle") and is_cued(f"{prose} KT-2041")
+    assert not is_cued(f"{prose} copper kettle")
+
+
 def test_with_no_reason_the_newest_comes_first():
     steps = noise(9)
     assert [each.step for each in rank_steps(steps, "", {})] == steps[::-1]
