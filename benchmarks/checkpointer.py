@@ -94,6 +94,7 @@ class Chat:
         return timed(self._cold().get_state, config())
 
     def history(self):
+        gc.collect()  # or each side would pay for the other's garbage
         return timed(list, self._cold().get_state_history(config(), limit=20))
 
     def cold_turn(self):

@@ -8,7 +8,6 @@ import random
 import uuid
 from collections import defaultdict
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import pairwise
 from statistics import mean
 
@@ -31,6 +30,7 @@ from memwell.policy.tokens import count_tokens
 BUDGET = Budget(window=8_000)
 LIMIT = BUDGET.shares().limit
 _SCHEMA = "bench_steps"
+_NO_STEPS = Policy(steps=Steps(enabled=False))
 _CUE_TITLES = ["Named by the last result", "Named in the request", "Not named"]
 
 
@@ -194,15 +194,12 @@ def main():
     parser.add_argument("--runs", type=int, default=8)
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + (1 if options.quick else options.runs))
-    variants = {
-        "memwell, `memories=3_500`": {"budget": replace(BUDGET, memories=3_500, reply=1_750)},
-        "memwell, steps off": {"budget": BUDGET, "policy": Policy(steps=Steps(enabled=False))},
-    }
     with server(options.url) as url, ExitStack() as stack:
         memory = stack.enter_context(Memory(url, budget=BUDGET, schema=_SCHEMA))
         memories = {"memwell": memory}
-        for name, settings in () if options.quick else variants.items():
-            memories[name] = stack.enter_context(Memory(memory.url, schema=_SCHEMA, **settings))
+        if not options.quick:
+            off = Memory(url, budget=BUDGET, policy=_NO_STEPS, schema=_SCHEMA)
+            memories["memwell, steps off"] = stack.enter_context(off)
         values(memories, seeds)
         lessons(memory, seeds, *((10, 3) if options.quick else (100, len(TRAPS))))
 
