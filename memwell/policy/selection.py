@@ -220,11 +220,18 @@ class Selection:
         repeats = (2 * len(words & said) > len(words) for words in map(set, map(terms, stale)))
         return any(repeats) or not says_more(self._items[previous].text, stale)
 
+    def _place(self, slot: int) -> tuple[int, int]:
+        """Where in its message an item stands. A record's own slot differs between workers."""
+        if not isinstance(record := self._items[slot], Record):
+            return slot, -1
+        origin = self._view.origin.item(slot)
+        return origin, self._items[origin].text.find(record.source.quote) if origin else 0
+
     def _add(self, line: _Line, slots: list[int], tokens: int = 0) -> bool:
         """Add a line that shows these slots, in the place of the first, and their conflicts."""
         view, first = self._view, slots[0]
         day = time_of(self._items[first]).astimezone(self._found.query.now.tzinfo).date()
-        order = (view.at.item(first), view.message.item(first), first)
+        order = (view.at.item(first), view.message.item(first), *self._place(first))
         if not self._block.add(line.text, day, order, tokens or view.corpus.tokens(line.text)):
             return False
         self._lines.append(line)

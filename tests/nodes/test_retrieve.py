@@ -366,3 +366,11 @@ def test_a_user_too_large_for_the_cache_gets_the_same_from_postgres(open_memory)
     assert {h.text: h.score for h in scanned} == pytest.approx(
         {h.text: h.score for h in cached}, abs=1e-4
     )
+
+
+def test_records_of_one_message_stand_in_its_order_in_every_worker(open_memory):
+    foods = ["walnuts", "celery", "sesame", "mustard", "kiwis", "prawns"]
+    writer, reader = open_memory().user("ada"), open_memory().user("ada")
+    writer.observe(" ".join(f"I am allergic to {food}." for food in foods), thread_id="t")
+    for text in (writer.recall("dinner").text, reader.recall("dinner").text):
+        assert sorted(foods, key=text.index) == foods
