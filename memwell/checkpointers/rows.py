@@ -75,7 +75,8 @@ class Body(NamedTuple):
             zlib.crc32(pack_refs(self.refs)),
         ]
         data = packb(parts, option=OPT_NON_STR_KEYS | OPT_REPLACE_SURROGATES)
-        return view.cipher.seal(data, table, view.key, *key)
+        # A short row is mostly ids and numbers, of which zstd saves a few bytes.
+        return view.cipher.seal(data, table, view.key, *key, least=320)
 
     @classmethod
     def open(

@@ -23,7 +23,6 @@ from memwell.errors import StorageError
 KeyPart = UUID | bytes | str | int | datetime
 
 _COMPRESSED, _ENCRYPTED = 1, 2
-_WORTH_COMPRESSING = 96
 
 
 class _Zstd:
@@ -88,10 +87,13 @@ class Cipher:
         state.update(data.encode("utf-8", "surrogatepass") if isinstance(data, str) else data)
         return state.digest()
 
-    def seal(self, data: bytes, table: str, *key: KeyPart) -> bytes:
-        """`data` as it is stored in the row of `table` that has this primary key."""
+    def seal(self, data: bytes, table: str, *key: KeyPart, least: int = 96) -> bytes:
+        """`data` as it is stored in the row of `table` that has this primary key.
+
+        It is not compressed if it has fewer than `least` bytes.
+        """
         flags = _ENCRYPTED if self.encrypts else 0
-        if len(data) >= _WORTH_COMPRESSING and len(packed := _compress(data)) < len(data):
+        if len(data) >= least and len(packed := _compress(data)) < len(data):
             data, flags = packed, flags | _COMPRESSED
         place = _place(flags, table, key)
         if self.encrypts:
