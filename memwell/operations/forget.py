@@ -86,6 +86,13 @@ def _with_derived(ids: set[str], stored: Sequence[Record]) -> set[str]:
     return found
 
 
+def _results(transcripts: Sequence[Sequence[object]]) -> Iterator[Spoken]:
+    for messages in transcripts:
+        for result in (m for m in messages if isinstance(m, ToolMessage)):
+            texts = (block.get("text") for block in result.content_blocks)
+            yield from (Spoken(result.id, False, t) for t in texts if isinstance(t, str))
+
+
 class _Forgetting:
     def __init__(
         self,
@@ -102,9 +109,10 @@ class _Forgetting:
         doomed = _with_derived({self.id}, stored)
         kept = [r for r in stored if r.id not in doomed and r.category not in _NOT_SAID]
         self.traces = Traces(versions, kept)
-        self.traces.add_restatements(list(self._conversations()))
+        transcripts = list(self._transcripts())
+        self.traces.add_restatements(list(self._conversations(transcripts)))
         if versions[-1].category is Category.STEP:
-            self.traces.add_results(list(self._results()))
+            self.traces.add_results(list(_results(transcripts)))
         # A project that the user named in these very words loses its name with them.
         self.projects = {
             record.project
@@ -124,7 +132,7 @@ class _Forgetting:
             cipher = self.db.keys.unwrap(host[1], host[0]).child(secret, key)
             yield cipher.open_json(body, "threads", key), self.services.ledger.open_owner(*host)
 
-    def _conversations(self) -> Iterator[list[Spoken]]:
+    def _conversations(self, transcripts: Sequence[Sequence[object]]) -> Iterator[list[Spoken]]:
         def read(conn: Connection) -> list[Passage]:
             cipher = self.db.keys.find(conn, self.owner.key)
             return read_passages(conn, self.owner, cipher) if cipher else []
@@ -133,15 +141,9 @@ class _Forgetting:
         for p in self.db.run(self.owner.key, read):
             indexed[p.thread_id].append(Spoken(p.message_id, p.role == "user", p.text))
         yield from indexed.values()
-        for messages in self._transcripts():  # a reply may not be indexed yet, or ever
+        for messages in transcripts:  # a reply may not be indexed yet, or ever
             said = (m for m in messages if isinstance(m, HumanMessage | AIMessage))
             yield [Spoken(m.id, m.type == "human", m.text) for m in said]
-
-    def _results(self) -> Iterator[Spoken]:
-        for messages in self._transcripts():
-            for result in (m for m in messages if isinstance(m, ToolMessage)):
-                texts = (block.get("text") for block in result.content_blocks)
-                yield from (Spoken(result.id, False, t) for t in texts if isinstance(t, str))
 
     def _transcripts(self) -> Iterator[list[object]]:
         for thread_id, host in self._threads():
