@@ -25,6 +25,7 @@ from memwell.policy.cache import BoundedCache
 from memwell.policy.identity import Owner
 from memwell.policy.prompt import Recaller
 from memwell.records import Held, Hit, Recall
+from memwell.stores.holdings import Holdings
 
 _FRESH_CUE = 0.6  # above this, one of the latest messages names the step
 _CLEAR_CUE = 0.75  # from this on, it does so by a code, an argument or several phrases
@@ -76,9 +77,10 @@ class Blocks:
         tools = [_tool_name(tool) for tool in request.tools]
 
         def block(tokens: int, held: Held) -> Recall:
-            work = self._stepper.lead(turn, tokens, held, tools, state)
+            holdings = Holdings() if turn.incognito else self._services.ledger.read(turn.owner)
+            work = self._stepper.lead(turn, holdings, tokens, held, tools, state)
             if not turn.incognito:
-                return self._steady(turn, tokens, held, work)
+                return self._steady(turn, holdings, tokens, held, work)
             bare = Block(tokens, self._services.budget.counter)
             hits = [hit for hit in work if bare.add(hit.text)]
             text, size = bare.render()
@@ -86,10 +88,12 @@ class Blocks:
 
         return block
 
-    def _steady(self, turn: Turn, tokens: int, held: Held, work: list[Hit]) -> Recall:
+    def _steady(
+        self, turn: Turn, holdings: Holdings, tokens: int, held: Held, work: list[Hit]
+    ) -> Recall:
         owner, thread_id, project = turn.owner, turn.thread_id, turn.project
         asked, _ = occasion(turn)
-        key, holdings = (owner.key, thread_id, asked, tokens), self._services.ledger.read(owner)
+        key = (owner.key, thread_id, asked, tokens)
         if (
             any(message.type == "tool" for message in turn.messages[-1:])
             and (last := self._shown.get(key))

@@ -31,7 +31,7 @@ from memwell.policy.tokens import count_tokens
 from memwell.policy.work import KEY, Hints
 from memwell.policy.workflows import Workflow, find_workflow
 from memwell.records import Category, Held, Hit, Status
-from memwell.stores.ledger import Edit
+from memwell.stores.ledger import Edit, Holdings
 
 T = TypeVar("T")
 _log = logging.getLogger("memwell")
@@ -132,11 +132,17 @@ class Stepper:
                 yield from blocking(self._record, turn, call, metadata, outcome, seconds, state)
 
     def lead(
-        self, turn: Turn, tokens: int, held: Held, tools: Sequence[str], state: Mapping[str, Any]
+        self,
+        turn: Turn,
+        holdings: Holdings,
+        tokens: int,
+        held: Held,
+        tools: Sequence[str],
+        state: Mapping[str, Any],
     ) -> list[Hit]:
         """The lines that go first in a recalled block of `tokens`."""
         remembers = self._settings.enabled and not turn.incognito
-        records = self._ledger.read(turn.owner).records if remembers else {}
+        records = holdings.records if remembers else {}
         sorts = {Category.STEP, Category.LESSON} if self._settings.lessons else {Category.STEP}
         work = {id_: record for id_, record in records.items() if record.category in sorts}
         if not work and not state:

@@ -58,7 +58,8 @@ class Run:
 
     def told(self, held=()):
         state = run(self.stepper.state(self.turn))
-        hits = self.stepper.lead(self.turn, 2000, Held(frozenset(held)), [], state)
+        holdings = self.stepper._ledger.read(self.turn.owner)
+        hits = self.stepper.lead(self.turn, holdings, 2000, Held(frozenset(held)), [], state)
         return "\n".join(hit.text for hit in hits)
 
 
