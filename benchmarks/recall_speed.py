@@ -70,10 +70,6 @@ def cold(open_memory, question):
     return seconds, held
 
 
-def _lines(user, question):
-    return {hit.text for hit in user.recall(question).hits}
-
-
 def measure(url, size, embeddings):
     conversation = datasets.made_up(size, 2 * QUERIES)
     questions = [question.text for question in conversation.questions]
@@ -104,7 +100,7 @@ def measure(url, size, embeddings):
         turns = zip(questions[::2], questions[1::2], strict=True)
         times = [[timed(way, pair[n % 2]) for n, way in enumerate(ways.values())] for pair in turns]
         medians = dict(zip(ways, map(median, zip(*times, strict=True)), strict=True))
-        same = sum(_lines(ada, q) == _lines(scanning, q) for q in questions[:20])
+        same = sum(ada.recall(q).text == scanning.recall(q).text for q in questions[:20])
         after = []
         for number, question in enumerate(questions[:20]):
             ada.observe(question, thread_id=f"new/{number}")
@@ -114,7 +110,7 @@ def measure(url, size, embeddings):
     peer = next(iter(medians.values()))
     return {
         **{name: f"{1000 * took:.1f} ({took / peer:.2f}×)" for name, took in medians.items()},
-        "The same hits as by the exact scan in Postgres": f"{same} of 20",
+        "Blocks equal to those of the exact scan in Postgres": f"{same} of 20",
         "Cold recall, ms": f"{1000 * first:,.0f}",
         "Memory held for the user, MB": f"{held / 1e6:.0f}",
         "PostgresStore, messages written a second": f"{size / peer_writing:,.0f}",
