@@ -22,6 +22,9 @@ _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _COUNTS = {word: n for n, word in enumerate(_NUMBERS, 1)} | {"a": 1, "an": 1, "couple": 2, "few": 3}
+_NTH = """first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth
+    thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth""".split()  # noqa: SIM905
+_NTH += [*(f"twenty-{nth}" for nth in _NTH[:9]), "thirtieth", "thirty-first"]
 _UNIT_DAYS = {"day": 1, "week": 7, "fortnight": 14}
 _UNIT_MONTHS = {"month": 1, "quarter": 3, "year": 12}
 _NEAR_DAYS = {
@@ -153,6 +156,8 @@ def _count(match: re.Match[str]) -> int:
 def _calendar(match: re.Match[str], today: date, ahead: bool) -> _Days | None:
     parts = match.groupdict()
     month, day = _number(parts["month"], _MONTHS), parts.get("day")
+    if nth := parts.get("nth"):
+        day = _NTH.index(nth.lower()) + 1
 
     def in_year(year: int) -> _Days:
         return _one(date(year, month, int(day))) if day else _around(date(year, month, 1), "month")
@@ -238,6 +243,7 @@ _GRAMMAR: list[tuple[str, _Reader]] = [  # the most exact forms first
     (rf"(?P<first>[0-3]?\d)(?P<mark>[/.-])(?P<second>[0-3]?\d)(?P=mark){_YEAR}\b", _numeric),
     (rf"{_NAMED_DAY}{_ORDINAL} (?:of )?{_MONTH}(?:,? {_YEAR}\b)?(?! (?:be|have|not)\b)", _calendar),
     (rf"{_NAMED_DAY}{_MONTH}\.? (?:the )?{_ORDINAL}(?!:)(?:,? {_YEAR}\b)?", _calendar),
+    (rf"{_NAMED_DAY}(?P<nth>{'|'.join(_NTH)}) of {_MONTH}(?:,? {_YEAR}\b)?", _calendar),
     (rf"(?:{_YEAR}年)?(?P<month>[01]?\d)月(?:(?P<day>[0-3]?\d)[日号])?", _calendar),
     (rf"(?:the )?(?P<name>{'|'.join(_NEAR_DAYS)})\b", _near_day),
     (

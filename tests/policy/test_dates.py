@@ -14,6 +14,8 @@ WEDNESDAY = datetime(2026, 11, 4, 9, tzinfo=UTC)
         ("by March 3, 2027", "3 March 2027"),
         ("on the 21st of Jan", "21 January 2027"),
         ("Friday, 20 November at 3:30pm", "20 November 2026, 15:30"),
+        ("by the first of May", "1 May 2027"),
+        ("the twenty-third of November", "23 November 2026"),
         ("2027-02-01", "1 February 2027"),
         ("25/12/2026", "25 December 2026"),
         ("3/4/2027", "4 March 2027"),
