@@ -34,6 +34,7 @@ _CHOOSING = {
     "standardise": "on",
     "choose": "",
     "select": "",
+    "rule": "out",
 }
 # These also have everyday senses, so they choose only when their object is a name or an option.
 _LOOSELY_CHOOSING = {
@@ -75,7 +76,8 @@ def decision(clause: Clause, setting: Setting) -> list[Statement]:
     if not value.without("an?|the") or points_at_context(value):
         return []
     general = clause.whole.has(_IN_GENERAL) and not scopes(clause)
-    negated = clause.negated or clause.rest.starts("against") or clause.verb in _DROPPING
+    rejects = clause.rest.starts("against") or clause.verb in _DROPPING | {"rule"}
+    negated = clause.negated or rejects
     statement = stated(
         clause,
         Category.PREFERENCE if general else Category.DECISION,
@@ -118,7 +120,7 @@ def _by_speaker(clause: Clause) -> Phrase | None:
         plain = verb == "use" or verb in _DROPPING or options_in(rest.text)
         return rest if plain else clause.action
     if verb in _DROPPING:
-        return rest if settled and _is_option(rest) else None
+        return rest if settled and _is_option(rest) and rest.first != "my" else None
     for_project = bool(scopes(clause))
     if verb == "use" and not clause.past:
         for_work = (for_project or clause.subject.low == "we") and _is_option(rest)
@@ -135,7 +137,7 @@ def _picked(clause: Clause) -> Phrase | None:
         target = rest if rest.has("from") or verb in ("replace", "swap") else rest.cut("to")[2]
         plain = verb == "switch" or (verb == "migrate" and rest.starts("to|from"))
         return target if plain or (verb != "migrate" and options_in(target.text)) else None
-    if verb in ("decide", "settle", "agree", "choose") and (
+    if verb in ("decide", "settle", "agree", "choose", "rule") and (
         clause.negated or clause.form is Form.ING
     ):
         return None  # not yet
@@ -146,7 +148,8 @@ def _picked(clause: Clause) -> Phrase | None:
             continue
         thing = rest.without(verbs[verb]) if verbs[verb] else rest
         company = thing.starts(rf"(?:my|some) (?:\S+ )?{either(lex.PEOPLE)}s?")
-        if not company and (verbs is _CHOOSING or _is_option(thing)):
+        for_work = verb == "pick" and thing.has("(?:for|as) the") and not thing.has("up")
+        if not company and (verbs is _CHOOSING or for_work or _is_option(thing)):
             return thing.without(r"(?:we|i) (?:will|would|should|are|am)")
     return None
 

@@ -41,13 +41,16 @@ _OWN_DETAILS = either(
     tongue job role title profession occupation hometown city nationality religion height weight
     size type hobby hobbies goal dream major degree specialty speciality anniversary diet style"""
 )
+_DEALING = lex.words("make sell produce serve grow build")
+_NUMBER = r"(?:about |around |over )?(?:\d\S*|two|three|four|five|six|seven|eight|nine|ten|twelve)"
 _WAY_OF_LIFE = lex.words("work live speak teach study run learn own")
+_NO_PRACTICE = lex.THINKING | lex.PASSING | {"hate", "prefer"}
 
 
 def fact(clause: Clause, setting: Setting) -> list[Statement]:
     """A lasting fact about the speaker."""
     if not clause.by_speaker:
-        return _own_detail(clause)
+        return _own_detail(clause) or _own_concern(clause)
     verb, rest = clause.verb, bare(clause.rest)
     if clause.mood not in (Mood.PLAIN, Mood.HABIT) or not clause.subject or points_at_context(rest):
         return []
@@ -97,7 +100,7 @@ def _practice(clause: Clause, rest: Phrase) -> Footing | None:
         typical = rest.has("when|in|on|around|easily") and not rest.starts("an?|the|like|that")
         return Footing.NO_REQUEST if typical else None
     particular = verb in lex.UNCHANGING - {"read"} or clause.subject.low != "i" or clause.borrowed
-    return None if particular or verb in lex.THINKING | lex.PASSING else Footing.NO_REQUEST
+    return None if particular or verb in _NO_PRACTICE else Footing.NO_REQUEST
 
 
 def _identity(statement: Statement, rest: Phrase) -> list[Statement]:
@@ -138,6 +141,21 @@ def _own_detail(clause: Clause) -> list[Statement]:
         relations=((USER, "alias", value.text),) if detail.low == "name" else (),
     )
     return [statement]
+
+
+def _own_concern(clause: Clause) -> list[Statement]:
+    """The place, trade or size of something of the speaker's: "Our inn has six rooms"."""
+    subject, verb, rest = clause.subject, clause.verb, bare(clause.rest)
+    plain = clause.present and clause.mood is Mood.PLAIN and not clause.negated
+    if not plain or not subject.fits(r"(?:my|our) \S+(?: \S+)?") or points_at_context(rest):
+        return []
+    placed = verb == "be" and rest.without("based|located").after("in|near|outside").is_name
+    deals = verb in _DEALING and bool(rest) and not rest.starts(r"me|us|an?|the|no|sense")
+    sized = verb == "have" and subject.first == "our" and rest.starts(_NUMBER)
+    if not (placed or deals or sized) or rest.has(_OF_THE_MOMENT):
+        return []
+    fields = {"value": clause.text, "confidence": 0.7, "footing": Footing.NO_REQUEST}
+    return [stated(clause, Category.FACT, _REASON, **fields)]
 
 
 def standing(clause: Clause) -> list[Statement]:

@@ -66,6 +66,10 @@ _FRONTED = (
     r"|(?:next|this|last|every|each)(?: other| \d+| two| three| few)?"
     r"(?: (?:\w*day|week|weekend|fortnight|month|quarter|year|morning|afternoon|evening|night)s?)+"
 )
+_WITHOUT_I_AM = (
+    r"(?:not )?(?:an? )?(?:(?:big|huge|massive) )?(?:fan of|keen on|fond of|allergic to)"
+    r"(?!.* (?:is|are|was|were)\b)"
+)
 _INVERTED = (
     rf"{either(lex.AUXILIARIES - lex.HAVE - {'do'})} (?:not )?"
     rf"{either(lex.PRONOUNS | lex.DETERMINERS)}|(?:do|have|has) (?:not )?{either(lex.PRONOUNS)}"
@@ -122,7 +126,8 @@ class Clause:
     @property
     def by_speaker(self) -> bool:
         """Whether the subject is "I" or "we", or left out as in a diary: "Sent the invoice"."""
-        opens = self.predicate.first in _FINITE - {"am"}
+        cannot = self.predicate.starts("can not (?!be|have been)\\S+")
+        opens = self.predicate.first in _FINITE - {"am"} and not cannot
         diary = not self.subject and not self.imperative and bool(self.verb) and not opens
         return diary or self.subject.last in lex.SPEAKER or self.subject.fits("(?:my|our) team")
 
@@ -152,6 +157,8 @@ def parse(phrase: Phrase, previous: Clause | None = None) -> Clause:
     clause = Clause(
         whole=whole, lead=lead, subject=body, predicate=body[:0], rest=body[:0], question=question
     )
+    if body.starts(_WITHOUT_I_AM):
+        return _with_i_am(clause)
     if at is None:
         return clause
     while at and (lex.is_adverb(body.words[at - 1]) or body.words[at - 1] in ("no", "not")):
@@ -160,6 +167,20 @@ def parse(phrase: Phrase, previous: Clause | None = None) -> Clause:
     if previous and previous.subject and not clause.subject and _shares_subject(previous, clause):
         return replace(clause, subject=previous.subject, borrowed=True)
     return clause
+
+
+def _with_i_am(clause: Clause) -> Clause:
+    """ "Not a fan of jazz", read as "I am not a fan of jazz"."""
+    body = clause.subject
+    return replace(
+        clause,
+        subject=body[:0],
+        predicate=body,
+        rest=body.without("not"),
+        verb="be",
+        form=Form.THIRD,  # any form but the base, which would make it an order
+        negated=body.first == "not",
+    )
 
 
 def trim(phrase: Phrase) -> Phrase:

@@ -21,7 +21,7 @@ _FRAMES = (
 )
 _ONWARD = (
     r"from (?:now|here|today) on(?:wards?)?|(?:going|moving) forwards?|in (?:the |all )?future"
-    r"|by default|henceforth|at all times|as a rule|under (?:any|no) circumstances"
+    r"|by default|henceforth|at all times|as a rule|under (?:any|no) circumstances|as we go"
 )
 _EACH_TIME = r"whenever|(?:every|each|any) time|anytime|unless i|(?:before|after) you"
 _ON_ASKING = (
@@ -105,6 +105,10 @@ def _order(clause: Clause) -> Clause | None:
         return clause if clause.rest.has(rf"{_REPORTS}|{_REPLIES}") else None
     if not clause.verb and (banned := clause.body.match(r"no more (?P<it>.+)")):
         return parse(Phrase(f"stop {banned['it'].text}"))
+    wished = clause.body.match(r"(?P<it>.+?) (?:(?:, )?please|would (?:help|be (?:\S+ )?\S+))")
+    if wished and wished["it"].has(_REPORTS) and not wished["it"].has("i|we|the|my|is|are"):
+        welcome = clause.body.has("please|help|great|good|nice|useful|helpful|handy|ideal")
+        return parse(Phrase(f"give me {wished['it'].text}")) if welcome else None
     return None
 
 
@@ -144,7 +148,7 @@ def _recurs(order: Clause, main: Phrase) -> bool:
     if order.verb in _ONE_OFF and not for_user and not main.has(rf"{_REPORTS}|{_EACH_TIME}"):
         return False
     to_user = order.verb in _ANSWERING or main.has(rf"me|{_REPORTS}")
-    often = main.has(rf"(?:{_OFTEN})(?:$| (?:\S+ )?(?:{_REPORTS}))")
+    often = main.has(rf"(?:{_OFTEN})(?:$| about| on| (?:\S+ )?(?:{_REPORTS}))")
     return main.has(rf"{RECURRING}|{_EACH_TIME}") or (to_user and often)
 
 

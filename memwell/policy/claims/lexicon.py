@@ -112,7 +112,7 @@ SUSTAINED = words(
     """build rebuild develop create make design redesign write rewrite produce direct edit cut shoot
     film record compose launch open start plan organize organise arrange coordinate prepare run lead
     manage handle cater renovate restore migrate implement draft translate research represent defend
-    work put set roll train study assemble"""
+    work put set roll train study assemble oversee supervise head spearhead"""
 )
 # Verbs that bring a piece of work to its end. Each line is one way of doing so.
 ACHIEVING = [
@@ -143,28 +143,28 @@ _IRREGULAR = """become became become, begin began begun, bear bore borne, break 
     fall fell fallen, feed fed, feel felt, find found, fly flew flown, forget forgot forgotten, get
     got gotten, give gave given, go went gone, grow grew grown, have had, hear heard, hold held,
     keep kept, know knew known, lay laid, lead led, leave left, lend lent, let let, lose lost, make
-    made, mean meant, meet met, pay paid, proofread proofread, put put, quit quit, read read,
-    rebuild rebuilt, redo redid redone, rewrite rewrote rewritten, ride rode ridden, ring rang rung,
-    run ran run, say said, see saw seen, sell sold, send sent, set set, shoot shot, sing sang sung,
-    sit sat, sleep slept, speak spoke spoken, spend spent, stand stood, stick stuck, swear swore
-    sworn, swim swam swum, take took taken, teach taught, tell told, think thought, understand
-    understood, wake woke woken, wear wore worn, win won, write wrote written"""
+    made, mean meant, meet met, oversee oversaw overseen, pay paid, proofread proofread, put put,
+    quit quit, read read, rebuild rebuilt, redo redid redone, rewrite rewrote rewritten, ride rode
+    ridden, ring rang rung, run ran run, say said, see saw seen, sell sold, send sent, set set,
+    shoot shot, sing sang sung, sit sat, sleep slept, speak spoke spoken, spend spent, stand stood,
+    stick stuck, swear swore sworn, swim swam swum, take took taken, teach taught, tell told, think
+    thought, understand understood, wake woke woken, wear wore worn, win won, write wrote written"""
 _REGULAR = words(
     """abandon accept act address adhere adopt advise agree aim allow analyse analyze answer appeal
     apply appreciate arrive attach attend await bake base block bore bother calculate cancel care
     cater change chase cite clean coach commit compare consider consult continue convert cook
     coordinate copy correct cost decide defend define delete depend descope describe design direct
     disagree ditch double-check drop edit end ensure expect explain export film flag focus follow
-    format generate grade graduate greet guess happen help highlight hope host identify imagine
+    format generate grade graduate greet guess happen head help highlight hope host identify imagine
     improve include intend interest invite invoice join label last lean learn limit list listen live
     look manage marry migrate mix move name need note notify offer open opt own paint paraphrase
     ping plan play point postpone practice practise present pretend print proceed produce promise
     provide push quote rebrand recap recommend record redesign refactor refer relocate rely remain
     remember remind remove render renovate rephrase replace reply report represent require
-    reschedule research respond restore retire roll round save scrap seem select shelve show sound
-    spell standardise standardize start stay stop stress struggle study suffer suit summarise
-    summarize suppose swap switch talk tend thank train translate travel treat trigger try turn use
-    visit wait walk want warn watch wish wonder work"""
+    reschedule research respond restore retire roll round rule save scrap seem select shelve show
+    sound spearhead spell standardise standardize start stay stop stress struggle study suffer suit
+    summarise summarize supervise suppose swap switch talk tend thank train translate travel treat
+    trigger try turn use visit wait walk want warn watch wish wonder work"""
 )
 
 

@@ -42,6 +42,7 @@ _STATES = [
     (r"covered$", DONE, _IN_PROJECT),
     (r"working|up and running|over$|out$", DONE, _IF_KNOWN),
     (r"pending|outstanding$|unfinished|to do|to-?do|to be \S+|to come|to go$", PENDING, _ALONE),
+    (r"(?:stuck|held up|stalled) (?:until|on|by)|expected (?:by|on)", PENDING, _IN_PROJECT),
     (r"on hold|overdue|due|blocked (?:by|on|until)|on \S+ (?:\S+ )?list", PENDING, _ALONE),
     (r"open$|left$|left to|remaining|(?:up )?next$|incomplete|blocked$", PENDING, _IN_PROJECT),
     (r"(?:the (?:only|last) \S+|all that is|what is) left|up in the air|tbd", PENDING, _IN_PROJECT),
@@ -153,6 +154,8 @@ def _of_copula(clause: Clause, subject: Phrase) -> Report | None:
     elif lex.is_participle(rest.first) and not rest.starts("(?:scheduled|planned|set) for|used"):
         state, action = DONE, lex.verb(rest.first)[0]
         footing = _IN_PROJECT if action in _WORK - _EVERYDAY and len(bare(rest)) < 3 else _IF_KNOWN
+    elif clause.mood is Mood.MUST and rest.fits(r"(?:with|at|back) (?:.+ )?(?:by|before) .+"):
+        state, footing = PENDING, _IN_PROJECT
     else:
         return None
     if clause.mood is Mood.MUST or (clause.mood is Mood.WILL and state is DONE):
@@ -187,8 +190,11 @@ def _of_object(clause: Clause) -> Report | None:
     if verb in ("start", "begin"):
         thing = rest.without(r"(?:work(?:ing)? )?on")
         return Report(thing, STARTED, _IN_PROJECT if thing[:2].has("the") else _IF_KNOWN)
-    if verb == "wait" and "still" in clause.adverbs and rest.starts("(?:on|for) the"):
-        return Report(rest[1:], PENDING, _IN_PROJECT)
+    if verb == "wait" and rest.starts("(?:on|for) the"):
+        in_earnest = "still" in clause.adverbs or (
+            clause.subject.low == "we" and not rest.has("to")
+        )
+        return Report(rest[1:], PENDING, _IN_PROJECT if in_earnest else _IF_KNOWN)
     if verb == "work" and rest.first == "on" and clause.form is Form.ING:
         return Report(rest[1:], STARTED, Footing.NO_REQUEST)
     if verb in lex.SUSTAINED - _EVERYDAY and clause.form is Form.ING and rest.first == "the":

@@ -17,7 +17,7 @@ from memwell.policy.claims.cues import (
     stated,
 )
 from memwell.policy.claims.grammar import Clause, Mood
-from memwell.policy.claims.lexicon import either
+from memwell.policy.claims.lexicon import Form, either
 from memwell.policy.claims.phrase import Phrase
 from memwell.records import Category
 
@@ -56,6 +56,8 @@ def deadline(clause: Clause, setting: Setting) -> list[Statement]:
 
 def _stage(clause: Clause, setting: Setting, *, moved: bool) -> str | None:
     """What a deadline is for: "filing" in "the filing deadline", "" if the clause doesn't say."""
+    if clause.verb == "close" and clause.form is Form.BASE and 0 < len(clause.subject) <= 3:
+        return None if clause.by_speaker or clause.subject.starts(ARTICLE) else clause.subject.text
     dates_it = moved or not dated(clause.rest, setting.now)[1].skip("now|set|planned|scheduled")
     subject = clause.subject.before(":")
     nouns = [(subject, _DEADLINE), *([(subject, _MILESTONE)] if dates_it else [])]
@@ -91,8 +93,9 @@ def event(clause: Clause, setting: Setting) -> list[Statement]:
     """Something that takes place on a coming date, and is of no use after it."""
     when, head = dated(clause.whole, setting.now)
     moved = clause.predicate.has(rf"(?:{_MOVED})(?: \S+){{0,3}} to")
-    arranged = clause.verb in ("book", "schedule") or clause.predicate.starts("have got|got an?")
-    over = (clause.past or clause.perfect) and not (moved or (arranged and not clause.lead))
+    arranged = clause.verb in ("book", "schedule") or clause.predicate.starts("got an?")
+    ahead = moved or clause.predicate.starts("have got") or (arranged and not clause.lead)
+    over = (clause.past or clause.perfect) and not ahead
     if when is None or when.end <= setting.now or over:
         return []
     if clause.whole.has("birthday|anniversary|born|you") or head[len(clause.lead) + 1 :].has(
@@ -123,7 +126,10 @@ def _happening(clause: Clause, head: Phrase, setting: Setting, *, moved: bool) -
     placed = not rest or rest.starts(rf"(?:now |still )?(?:{_WHEREABOUTS})|now$")
     if not clause.by_speaker and clause.subject.low != "there":
         known = clause.subject.starts("my|our|the") and (placed or clause.verb != "be")
-        return clause.subject if moved or known else None
+        # With no article, only a bare date shows that it is one: "Choir is on Friday".
+        titled = clause.verb == "be" and not rest and clause.rest.starts("on|at|next|this|tomorrow")
+        titled &= not clause.subject.has(rf"{either(lex.PRONOUNS | lex.DETERMINERS)}|today|\w+day$")
+        return clause.subject if moved or known or titled else None
     if clause.verb in lex.LIKING | lex.DISLIKING | lex.THINKING - {"see"}:
         return None
     if clause.verb == "be" and clause.by_speaker:

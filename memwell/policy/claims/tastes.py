@@ -30,7 +30,7 @@ _FOND = (
     r"fan|lover|enthusiast|advocate|believer|supporter|buff|addict|fond|keen|into|partial"
     r"|passionate|interested|drawn|attracted|obsessed|crazy about|committed|dedicated|devoted"
     r"|comfortable|open to|particular about|willing|preference|passion|interest|love|liking"
-    r"|fondness|affinity|soft spot"
+    r"|fondness|affinity|soft spot|happiest"
 )
 _AVERSE = (
     r"averse|opposed|against|afraid of|scared of|terrified|uncomfortable|uninterested|unwilling"
@@ -41,6 +41,9 @@ _FAVOURITE = (
     r"(?:my|our) (?:\S+ )?(?:least )?(?:(?:favou?rite|preferred|go-to|usual|default|ideal)"
     r"(?P<role>.*?)|(?P<kind>.+?) of choice|preference|first choice)(?: for (?P<use>.+))?"
 )
+_AT_LIBERTY = "able|available|free|around"
+_COMPARING = r"easier|better|clearer|nicer|simpler|harder|worse|more \S+|less \S+|best|easiest"
+_COURTESY = r"hate to (?:ask|say|bother|interrupt|admit|tell|break|be a)|not to (?:say|answer)$"
 _STANDING = (
     rf"due to|because of|for \S+ reasons|without getting|{RECURRING}"
     r"|\w+days|weekends|nights|evenings|mornings|afternoons|(?:after|before|more than) \d\S*"
@@ -52,9 +55,7 @@ def constraint(clause: Clause, setting: Setting) -> list[Statement]:
     if clause.past or points_at_context(clause.rest):
         return []
     if not clause.by_speaker:
-        harms = clause.present and clause.rest.fits(rf"me (?:\S+ )?(?:{CONDITION}|hives|sick|ill)")
-        fields = {"value": clause.subject.text, "negated": True}
-        return [stated(clause, Category.CONSTRAINT, "a constraint", **fields)] if harms else []
+        return _imposed(clause)
     main = clause.rest.before(rf"{WHY}|that|which|who|for|about|to (?:try|make|be|go|find)")
     has = clause.verb in _HAVING and clause.mood is Mood.PLAIN and main[:6].has(CONDITION)
     if has and not main.has(rf"{_FOND}|{either(lex.PEOPLE)}s?") and clause.form is not Form.ING:
@@ -65,6 +66,8 @@ def constraint(clause: Clause, setting: Setting) -> list[Statement]:
     value = bare(clause.rest).text
     if _is_barred(clause):
         return [stated(clause, Category.CONSTRAINT, "a constraint", value=value, negated=True)]
+    if clause.verb == "be" and clause.rest.starts(rf"only (?:{_AT_LIBERTY}) .*(?:{_STANDING})"):
+        return [stated(clause, Category.CONSTRAINT, "a constraint", value=value)]
     if clause.mood is Mood.CAN and "only" in clause.adverbs and _is_limit(clause):
         return [stated(clause, Category.CONSTRAINT, "a constraint", value=f"only {value}")]
     if clause.mood is Mood.CAN and clause.verb in _BODILY and clause.whole.has("again|now"):
@@ -73,10 +76,31 @@ def constraint(clause: Clause, setting: Setting) -> list[Statement]:
     return []
 
 
+def _imposed(clause: Clause) -> list[Statement]:
+    """A limit that something else sets: "Dust makes me ill", "Our lease doesn't allow pets"."""
+    verb, rest = clause.verb, clause.rest
+    if not clause.present:
+        return []
+    harms = rest.fits(rf"me (?:\S+ )?(?:{CONDITION}|hives|sick|ill)")
+    barred = rest.fits(r"(?:off[ -]limits|forbidden|a no-go) (?:for|to) (?:me|us)")
+    if harms or (barred and not clause.negated):
+        fields = {"value": clause.subject.text, "negated": True}
+        return [stated(clause, Category.CONSTRAINT, "a constraint", **fields)]
+    # "Won't let me" tells of trouble just now, and "doesn't let me" of a rule.
+    forbids = clause.negated and clause.mood is Mood.PLAIN and verb in ("allow", "permit", "let")
+    thing = bare(rest.without("me|us").without("to"))
+    if not forbids or not clause.subject.starts("my|our") or not thing or thing.has("it|them"):
+        return []
+    fields = {"value": thing.text, "negated": True, "footing": Footing.NO_REQUEST}
+    return [stated(clause, Category.CONSTRAINT, "a constraint", **fields)]
+
+
 def _is_barred(clause: Clause) -> bool:
     if clause.verb == "be":
         rest = clause.rest
-        unable = rest.starts("unable") or (clause.negated and rest.starts("allowed|able"))
+        if clause.negated and rest.starts("allowed|permitted"):
+            return len(rest) > 3 and not rest.has(rf"it|{either(lex.THINKING | lex.REPORTING)}")
+        unable = rest.starts("unable|unavailable") or (clause.negated and rest.starts(_AT_LIBERTY))
         return unable and rest.has(rf"{_STANDING}|{either(_BODILY)}")
     if clause.mood is Mood.MUST and clause.verb == "avoid":
         return True
@@ -97,8 +121,9 @@ def preference(clause: Clause, setting: Setting) -> list[Statement]:
     if not clause.by_speaker:
         return _favourite(clause) or _effect(clause)
     former = clause.mood is Mood.FORMER
-    found = None if clause.past and not former else _attitude(clause) or _habit(clause)
-    if found is None:
+    over = (clause.past and not former) or (clause.perfect and clause.mood is Mood.WOULD)
+    found = None if over else _attitude(clause) or _habit(clause)
+    if found is None or clause.action.starts(_COURTESY):
         return []
     thing, likes = found
     if thing.starts("not|never"):  # "I prefer not to fly"
@@ -128,7 +153,11 @@ def _attitude(clause: Clause) -> tuple[Phrase, bool] | None:
     """The object of an attitude, and whether the word for it is one of liking."""
     verb, rest = clause.verb, clause.rest
     if clause.mood is Mood.WOULD and not clause.negated and verb != "prefer":
-        return (rest, True) if "rather" in clause.adverbs else None
+        ranks = verb in ("take", "pick", "choose") and rest.has("over") and rest.first != "over"
+        return (rest, True) if ranks or "rather" in clause.adverbs else None
+    if verb == "find" and (judged := rest.match(rf"(?P<it>.+?) (?P<how>{_COMPARING})(?: .*)?")):
+        likes = not judged["how"].starts(r"harder|worse|less|more (?:\S+ing|difficult)")
+        return (judged["it"], likes) if _is_kind(judged["it"]) else None
     if verb == "be" and (
         sort := rest.match(r"(?:\S+ )?(?:more of |much of )?an? (?P<it>\S+) person")
     ):
@@ -190,6 +219,11 @@ def _favourite(clause: Clause) -> list[Statement]:
 def _effect(clause: Clause) -> list[Statement]:
     """A taste told by what a kind of thing does to the speaker: "Crowds wear me out"."""
     subject, rest = clause.subject, clause.rest
+    unbeaten = clause.body.after("nothing beats")
+    refused = clause.whole.match(r"no (?!more|\S+ (?:is|are|was))(?P<it>\S+(?: \S+)?) for me")
+    if (thing := unbeaten or (refused and refused["it"])) and not points_at_context(thing):
+        fields = {"value": bare(thing).text, "negated": not unbeaten, "confidence": 0.7}
+        return [stated(clause, Category.PREFERENCE, "a preference", **fields)]
     if not clause.verb or not subject or not clause.present or clause.mood is not Mood.PLAIN:
         return []
     attitude = rf"i (?:\S+ )?{either(lex.LIKING | lex.DISLIKING)}|i (?:usually|always|normally) \S+"

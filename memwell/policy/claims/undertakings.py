@@ -34,13 +34,14 @@ _TOO_SMALL = either(
     question note joke bit lot difference effort change impact point life way self few part"""
 )
 _PARTICLE = "on|for|up|out|together"
+_ONLY_WITH = {"work": "on", "make": "an?", "head": "up (?!to)\\S+|an?|the"}  # else, other senses
 _NAMING = "called|named|titled"
 _MY_PROJECT = (
     rf"(?:my|our) (?:(?:new|current|next|latest|main|big|side) )+{UNDERTAKING}|(?:my|our) project"
     r"|(?:what|the \S+(?: that)?) (?:i am|we are) (?:working on|building)"
 )
 _IN_CHARGE = (
-    r"in charge of|responsible for|in the (?:middle|process) of"
+    r"in charge of|responsible for|tasked with|in the (?:middle|process) of"
     r"|(?:hired|asked|booked|commissioned) to \S+"
 )
 _MEASURABLE = (
@@ -57,7 +58,8 @@ def project(clause: Clause, setting: Setting) -> list[Statement]:
     thing = _declared(clause) or _under_way(clause)
     if not thing or clause.negated or clause.whole.has(RECURRING):
         return []
-    when, noun = dated(bare(thing), setting.now)
+    edition = r"(?:this|next) (?:year|season|term|month) 's"  # which one, and not by when
+    when, noun = dated(bare(thing).without(edition), setting.now)
     noun = noun.skip(rf"{_PARTICLE}|{ARTICLE}|brand|new|own")
     name = _name(noun)
     if not name or points_at_context(noun) or (when and (when.end - setting.now).days < 2):
@@ -117,8 +119,8 @@ def _under_way(clause: Clause) -> Phrase | None:
     intended = clause.mood is Mood.DECIDED or clause.predicate.has("(?:going|planning|plan) to")
     thing = rest.without(_PARTICLE)
     # With no subject, most -ing words are gerunds: "Setting up a fund sounds good".
-    gerund = not clause.subject and verb not in ("work", "build")
-    idiom = (verb == "work" and rest.first != "on") or (verb == "make" and not rest.starts("an?"))
+    gerund = not (clause.subject or verb in ("work", "build") or "currently" in clause.adverbs)
+    idiom = verb in _ONLY_WITH and not rest.starts(_ONLY_WITH[verb])
     if not (ongoing or intended) or gerund or idiom:
         return None
     if (verb in lex.SUSTAINED or verb == "do") and (
