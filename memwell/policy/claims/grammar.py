@@ -153,12 +153,12 @@ def parse(phrase: Phrase, previous: Clause | None = None) -> Clause:
     whole = trim(phrase)
     lead, body = _front(whole)
     question = body.starts(_INVERTED)
-    at = None if body.first in lex.SUBORDINATORS else _verb_position(body)
     clause = Clause(
         whole=whole, lead=lead, subject=body, predicate=body[:0], rest=body[:0], question=question
     )
     if body.starts(_WITHOUT_I_AM):
         return _with_i_am(clause)
+    at = None if body.first in lex.SUBORDINATORS else _verb_position(body)
     if at is None:
         return clause
     while at and (lex.is_adverb(body.words[at - 1]) or body.words[at - 1] in ("no", "not")):

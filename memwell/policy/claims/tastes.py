@@ -65,11 +65,11 @@ def constraint(clause: Clause, setting: Setting) -> list[Statement]:
         return [stated(clause, category, f"a {category}", value=value, negated=lifted)]
     value = bare(clause.rest).text
     if _is_barred(clause):
-        return [stated(clause, Category.CONSTRAINT, "a constraint", value=value, negated=True)]
+        return _constrained(clause, value=value, negated=True)
     if clause.verb == "be" and clause.rest.starts(rf"only (?:{_AT_LIBERTY}) .*(?:{_STANDING})"):
-        return [stated(clause, Category.CONSTRAINT, "a constraint", value=value)]
+        return _constrained(clause, value=value)
     if clause.mood is Mood.CAN and "only" in clause.adverbs and _is_limit(clause):
-        return [stated(clause, Category.CONSTRAINT, "a constraint", value=f"only {value}")]
+        return _constrained(clause, value=f"only {value}")
     if clause.mood is Mood.CAN and clause.verb in _BODILY and clause.whole.has("again|now"):
         fields = {"value": value, "footing": Footing.RECORD, "change": True}
         return [stated(clause, Category.FACT, "lifts a constraint", **fields)]
@@ -84,14 +84,16 @@ def _imposed(clause: Clause) -> list[Statement]:
     harms = rest.fits(rf"me (?:\S+ )?(?:{CONDITION}|hives|sick|ill)")
     barred = rest.fits(r"(?:off[ -]limits|forbidden|a no-go) (?:for|to) (?:me|us)")
     if harms or (barred and not clause.negated):
-        fields = {"value": clause.subject.text, "negated": True}
-        return [stated(clause, Category.CONSTRAINT, "a constraint", **fields)]
+        return _constrained(clause, value=clause.subject.text, negated=True)
     # "Won't let me" tells of trouble just now, and "doesn't let me" of a rule.
     forbids = clause.negated and clause.mood is Mood.PLAIN and verb in ("allow", "permit", "let")
     thing = bare(rest.without("me|us").without("to"))
     if not forbids or not clause.subject.starts("my|our") or not thing or thing.has("it|them"):
         return []
-    fields = {"value": thing.text, "negated": True, "footing": Footing.NO_REQUEST}
+    return _constrained(clause, value=thing.text, negated=True, footing=Footing.NO_REQUEST)
+
+
+def _constrained(clause: Clause, **fields: object) -> list[Statement]:
     return [stated(clause, Category.CONSTRAINT, "a constraint", **fields)]
 
 
@@ -119,7 +121,7 @@ def _is_limit(clause: Clause) -> bool:
 def preference(clause: Clause, setting: Setting) -> list[Statement]:
     """A like or a dislike, told by a verb, an adjective or a noun of attitude."""
     if not clause.by_speaker:
-        return _favourite(clause) or _effect(clause)
+        return _favourite(clause) or _set_phrase(clause) or _effect(clause)
     former = clause.mood is Mood.FORMER
     over = (clause.past and not former) or (clause.perfect and clause.mood is Mood.WOULD)
     found = None if over else _attitude(clause) or _habit(clause)
@@ -216,14 +218,19 @@ def _favourite(clause: Clause) -> list[Statement]:
     return []
 
 
-def _effect(clause: Clause) -> list[Statement]:
-    """A taste told by what a kind of thing does to the speaker: "Crowds wear me out"."""
-    subject, rest = clause.subject, clause.rest
+def _set_phrase(clause: Clause) -> list[Statement]:
+    """A taste in a fixed form of words: "Nothing beats a map", "No onions for me"."""
     unbeaten = clause.body.after("nothing beats")
     refused = clause.whole.match(r"no (?!more|\S+ (?:is|are|was))(?P<it>\S+(?: \S+)?) for me")
     if (thing := unbeaten or (refused and refused["it"])) and not points_at_context(thing):
         fields = {"value": bare(thing).text, "negated": not unbeaten, "confidence": 0.7}
         return [stated(clause, Category.PREFERENCE, "a preference", **fields)]
+    return []
+
+
+def _effect(clause: Clause) -> list[Statement]:
+    """A taste told by what a kind of thing does to the speaker: "Crowds wear me out"."""
+    subject, rest = clause.subject, clause.rest
     if not clause.verb or not subject or not clause.present or clause.mood is not Mood.PLAIN:
         return []
     attitude = rf"i (?:\S+ )?{either(lex.LIKING | lex.DISLIKING)}|i (?:usually|always|normally) \S+"
