@@ -25,8 +25,8 @@ from memwell.policy.selection import Selection
 from memwell.policy.settings import zone_of
 from memwell.records import Category, Held, Hit, Recall, Record
 from memwell.stores.embedder import Embedder
+from memwell.stores.holdings import Holdings
 from memwell.stores.index import Index
-from memwell.stores.ledger import Holdings
 
 T = TypeVar("T")
 

@@ -31,7 +31,7 @@ from memwell.policy.tokens import count_tokens
 from memwell.policy.work import KEY, Hints
 from memwell.policy.workflows import Workflow, find_workflow
 from memwell.records import Category, Held, Hit, Status
-from memwell.stores.ledger import Edit, Holdings
+from memwell.stores.holdings import Edit, Holdings
 
 T = TypeVar("T")
 _log = logging.getLogger("memwell")

@@ -24,7 +24,7 @@ from memwell.policy.progress import Digest
 from memwell.policy.settings import zone_of
 from memwell.records import Category, Hit, Record, Table
 from memwell.stores.digests import History
-from memwell.stores.ledger import Holdings
+from memwell.stores.holdings import Holdings
 
 Period = tuple[datetime, datetime]
 _LAST_DAY = date(9998, 1, 1)  # `date.max` has no next day to end at

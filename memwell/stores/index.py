@@ -25,7 +25,7 @@ from memwell.policy.search import Query, Search, search
 from memwell.policy.tiers import Use
 from memwell.records import Category, Record, Status
 from memwell.stores.archived import withheld_records
-from memwell.stores.ledger import Holdings
+from memwell.stores.holdings import Holdings
 from memwell.stores.passages import archived_passages, passages_between
 from memwell.stores.usage import read_uses
 from memwell.stores.vectors import nearest, read_vectors
